@@ -1,0 +1,1 @@
+"""A converted model as a plain value, and its file."""

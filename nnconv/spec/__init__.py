@@ -1,0 +1,1 @@
+"""NNAPI as data: enums, C signatures, and a row for each operation."""
