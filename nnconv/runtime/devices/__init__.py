@@ -1,0 +1,10 @@
+"""The devices of the bundled executor."""
+
+from nnconv.runtime.devices.base import Device
+
+
+def available_devices() -> list[Device]:
+    """Every device that can run here, the default one first."""
+    from nnconv.runtime.devices.reference import ReferenceDevice
+
+    return [ReferenceDevice()]
