@@ -1,11 +1,13 @@
 """`Program`: an NNAPI model, with what it takes to stand in for its source."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnconv.program.mapping import MappedFile
 from nnconv.program.steps import Step
 from nnconv.spec.enums import FeatureLevel
 from nnconv.spec.graph import Array, Model
@@ -24,6 +26,9 @@ class Port:
     scale: float = 0.0
     zero_point: int = 0
     steps: tuple[Step, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.name!r}: {self.dtype}{list(self.shape)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +74,14 @@ class Provenance:
     tensors: Mapping[int, SourceTensor] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Program:
     """A converted model.
 
     `model` takes one operand for each of `inputs`, then one for each of `states`, and gives its
     outputs in the same way. `provenance` has an entry for it and for each IF and WHILE body.
     `options` are those of `convert` that `verify` needs, as JSON values. `metadata` holds labels
-    and other files by name.
+    and other files by name. `file` is set if the constants are mapped from one.
     """
 
     model: Model
@@ -88,8 +93,50 @@ class Program:
     notices: tuple[Notice, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     metadata: Mapping[str, bytes] = field(default_factory=dict)
+    file: MappedFile | None = None
 
     @property
     def api_level(self) -> int:
         """The lowest Android API level that runs it."""
         return self.feature_level.api_level
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """Every model once, each IF and WHILE body before its users, and `model` last."""
+        ordered: dict[Model, None] = {}
+        pending = [self.model]
+        while pending:
+            bodies = [
+                operand.model
+                for operand in pending[-1].operands
+                if operand.model is not None and operand.model not in ordered
+            ]
+            if bodies:
+                pending += reversed(bodies)
+            else:
+                ordered[pending.pop()] = None
+        return tuple(ordered)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.nnapi` file. An earlier file is replaced only by a complete one."""
+        from nnconv.program.file import save
+
+        save(self, path)
+
+    def summary(self) -> dict[str, Any]:
+        """What `nnconv inspect --json` prints. Each IF and WHILE body is counted once."""
+        from nnconv.program.summary import summarize
+
+        return summarize(self)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        summary = self.summary()
+        facts = [
+            f"API level {self.api_level}",
+            f"{sum(summary['operations'].values()):,} operations",
+            f"{summary['weight_bytes']:,} bytes of weights",
+        ]
+        if self.states:
+            facts.append(f"state {[state.name for state in self.states]}")
+        return f"<Program ({inputs}) -> ({outputs}), {', '.join(facts)}>"

@@ -6,6 +6,8 @@ import numpy as np
 
 
 class Reshape(NamedTuple):
+    """NNAPI has no empty operand, so an empty array becomes zeros, and any array an empty one."""
+
     shape: tuple[int, ...]
 
 
@@ -14,7 +16,11 @@ class Transpose(NamedTuple):
 
 
 class Cast(NamedTuple):
-    """A value outside `bounds` (inclusive), or one that `dtype` cannot hold, is an error."""
+    """A value outside `bounds` (inclusive), or one that `dtype` cannot hold, is an error.
+
+    Only floats are rounded, to a narrower float. One too large for it is an error in an input,
+    and infinite in an output, as it would be in the source model.
+    """
 
     dtype: np.dtype[Any]
     bounds: tuple[int, int] | None = None

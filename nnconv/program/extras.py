@@ -1,0 +1,81 @@
+"""The optional sections of a file: what describes a program, but is not needed to run it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any, TypeVar
+
+from nnconv.program.container import Damage, Section
+from nnconv.program.model import Layer, Notice, Program, Provenance, SourceTensor
+from nnconv.spec.graph import Model
+
+T = TypeVar("T")
+PROVENANCE, NOTICES, OPTIONS, METADATA = b"PROV", b"NOTE", b"OPTS", b"META"
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=lambda value: value.tolist())
+
+
+def extras_of(program: Program, models: Sequence[Model]) -> list[Section]:
+    provenance = [
+        [number, known.layers, [(index, *tensor) for index, tensor in known.tensors.items()]]
+        for number, model in enumerate(models)
+        if (known := program.provenance.get(model))
+    ]
+    documents = {PROVENANCE: provenance, NOTICES: program.notices, OPTIONS: dict(program.options)}
+    sections = [
+        Section(tag, _ENCODER.encode(document).encode())
+        for tag, document in documents.items()
+        if document
+    ]
+    for name, content in program.metadata.items():
+        sections.append(Section(METADATA, _ENCODER.encode(name).encode() + b"\n" + content))
+    return sections
+
+
+def with_extras(program: Program, models: Sequence[Model], sections: Sequence[Section]) -> Program:
+    provenance, metadata, options = {}, {}, {}
+    notices: list[Notice] = []
+    for tag, content in sections:
+        try:
+            if tag == PROVENANCE:
+                by_number = dict(enumerate(models))
+                for number, layers, tensors in json.loads(bytes(content)):
+                    model = by_number[number]
+                    provenance[model] = _provenance(model, layers, tensors)
+            elif tag == NOTICES:
+                notices += [
+                    Notice._make((*_all(str, [kind, text]), _all(str, layers)))
+                    for kind, text, layers in json.loads(bytes(content))
+                ]
+            elif tag == OPTIONS:
+                options = {**json.loads(bytes(content))}
+            elif tag == METADATA:
+                name, data = bytes(content).split(b"\n", 1)
+                metadata[_all(str, [json.loads(name)])[0]] = data
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise Damage(f"section {tag!r} is not valid") from error
+    return replace(
+        program, provenance=provenance, notices=tuple(notices), options=options, metadata=metadata
+    )
+
+
+def _provenance(model: Model, layers: Any, rows: Any) -> Provenance:
+    if len(layers) not in (0, len(model.operations)):
+        raise ValueError("there must be a layer for each operation")
+    operands = dict(enumerate(model.operands))
+    tensors = {}
+    for index, name, stored, axes in rows:
+        tensor = SourceTensor(_all(str, [name])[0], _all(int, stored), _all(int, axes))
+        if min(stored, default=0) < 0 or prod(stored) != prod(operands[index].type.shape):
+            raise ValueError("a source tensor must have its operand's size")
+        if sorted(axes) != list(range(len(stored))):
+            raise ValueError("the axes must be a permutation")
+        tensors[int(index)] = tensor
+    return Provenance(tuple(Layer._make(_all(str, layer)) for layer in layers), tensors)
+
+
+def _all(kind: type[T], values: Any) -> tuple[T, ...]:
+    if not isinstance(values, list) or not all(type(value) is kind for value in values):
+        raise TypeError(f"expected a list of {kind.__name__}")
+    return tuple(values)
