@@ -1,0 +1,135 @@
+"""What the user asks of an import, and how both frontends apply it to a model's inputs."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from nnconv.errors import Blocker, InputError, Refusal
+from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Origin
+from nnconv.ir.types import Array, DType, Shape
+from nnconv.ir.value import Value
+
+# A size is a number, a symbol, or None if unknown. So is the whole shape if its rank is unknown.
+DeclaredShape = Sequence[int | str | None] | None
+_NAMES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """The arguments of `convert` that a frontend acts on."""
+
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
+    signature: str | None = None
+    custom_ops: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def check_names(self, inputs: Collection[str], symbols: Collection[str]) -> None:
+        require_known(self.input_shapes, inputs, "input_shapes", "input")
+        require_known(self.constants, inputs, "constants", "input")
+        require_known(self.dims, symbols, "dims", "symbolic size")
+
+
+def require_known(names: Iterable[str], known: Collection[str], option: str, kind: str) -> None:
+    for name in names:
+        if name not in known:
+            near = get_close_matches(name, known) if len(known) > _NAMES_SHOWN else list(known)
+            hint = f"; it has {', '.join(map(repr, near))}" if near else ""
+            raise InputError(f"{option}: the model has no {kind} named {name!r}{hint}")
+
+
+def declare_input(
+    b: Builder,
+    options: ImportOptions,
+    name: str,
+    declared: DeclaredShape,
+    dtype: DType,
+    resizable: bool = False,
+) -> Value | None:
+    """The input's value: a constant if the user fixed it, and None, with a blocker, if unsized.
+
+    The sizes of a `resizable` input are defaults that `input_shapes` may override.
+    """
+    b.origin = Origin(name, "input")
+    if name in options.constants:
+        return b.const(_fixed_value(name, options.constants[name], declared, dtype))
+    try:
+        if name in options.input_shapes:
+            shape = _given_shape(name, options.input_shapes[name], declared, resizable)
+        else:
+            shape = _default_shape(b, name, declared, options.dims)
+        if 0 in shape:
+            raise Refusal("an input cannot be empty", f"shape {list(shape)}", _sizing(name, shape))
+        return b.input(shape, dtype)
+    except Refusal as refusal:
+        b.journal.blockers.append(Blocker(name, "input", *refusal.args))
+        return None
+
+
+def _given_shape(
+    name: str, given: Sequence[int], declared: DeclaredShape, resizable: bool
+) -> Shape:
+    if not all(isinstance(n, int | np.integer) and n > 0 for n in given):
+        raise InputError(f"input_shapes: the sizes of {name!r} must be positive, not {given}")
+    shape = tuple(map(int, given))
+    if declared is not None and not _fits(shape, [None] * len(declared) if resizable else declared):
+        raise InputError(f"input_shapes: {name!r} has shape {_text(declared)}, not {list(shape)}")
+    return shape
+
+
+def _default_shape(
+    b: Builder, name: str, declared: DeclaredShape, dims: Mapping[str, int]
+) -> Shape:
+    rule = "every size of an input must be known at conversion"
+    if declared is None:
+        raise Refusal(rule, "its rank is unknown", _sizing(name, ["..."]))
+    sizes = [dims.get(n, n) if isinstance(n, str) else n for n in declared]
+    if any(isinstance(n, int) and n < 0 for n in sizes):
+        raise InputError(f"dims: sizes must be positive, but {name!r} would be {_text(sizes)}")
+    if sizes and not isinstance(sizes[0], int):
+        b.notice("shape", "an unknown leading size was taken as 1")
+        sizes[0] = 1
+    known = [n for n in sizes if isinstance(n, int)]
+    if len(known) < len(sizes):
+        raise Refusal(rule, f"shape {_text(declared)}", _sizing(name, sizes))
+    return tuple(known)
+
+
+def _fixed_value(name: str, value: Any, declared: DeclaredShape, dtype: DType) -> Array:
+    given = np.asarray(value)
+    if given.dtype.kind not in "fiub":
+        raise InputError(f"constants: {name!r} needs numbers, not {value!r}")
+    with np.errstate(all="ignore"):
+        array = given.astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(array, given):
+        raise InputError(f"constants: {name!r} is {dtype}, which cannot hold {value!r}")
+    if declared is not None and not _fits(array.shape, declared):
+        if array.size != 1:
+            raise InputError(
+                f"constants: {name!r} has shape {_text(declared)}, not {list(array.shape)}"
+            )
+        return np.broadcast_to(
+            array.reshape(()), [n if isinstance(n, int) else 1 for n in declared]
+        )
+    return array
+
+
+def _fits(shape: Shape, declared: Sequence[int | str | None]) -> bool:
+    return len(shape) == len(declared) and all(
+        m == n or not isinstance(n, int) for m, n in zip(shape, declared, strict=True)
+    )
+
+
+def _text(declared: Sequence[int | str | None]) -> str:
+    return f"[{', '.join('?' if n is None else str(n) for n in declared)}]"
+
+
+def _sizing(name: str, sizes: Sequence[int | str | None]) -> str:
+    example = ",".join("N" if n is None else str(n) for n in sizes)
+    return f"give numbers with input_shapes= or dims= (--input-shape {name}={example}, or --dim)"

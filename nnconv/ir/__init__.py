@@ -1,0 +1,1 @@
+"""The graph that every frontend builds and every pass rewrites."""

@@ -1,0 +1,1 @@
+"""Operators that both frontends need, written in the IR's own ops."""

@@ -1,0 +1,150 @@
+"""Nodes and the graph that holds them. No other module touches networkx."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import networkx as nx
+
+from nnconv.errors import Blocker, ModelError
+from nnconv.ir.types import Array, DType, Quant, Shape
+
+if TYPE_CHECKING:
+    from nnconv.ir.value import Value
+
+Key = TypeVar("Key", bound=Hashable)
+Result = tuple[Shape, DType]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OpDef:
+    """`infer` takes the input values and `fold` their arrays, both with the node's attributes.
+
+    An op that `moves` only picks among its first input's elements, and so keeps their grid.
+    """
+
+    name: str
+    infer: Callable[..., Result | list[Result]]
+    fold: Callable[..., Any] | None = None
+    elementwise: bool = False
+    moves: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Origin(NamedTuple):
+    """The source node that an IR node came from, with its torch module path if it has one."""
+
+    name: str
+    operator: str
+    module: str = ""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    op: OpDef
+    inputs: tuple["Value", ...]
+    attrs: Mapping[str, Any]
+    origin: Origin
+    outputs: tuple["Value", ...] = ()
+
+    @property
+    def output(self) -> "Value":
+        return self.outputs[0]
+
+    def __repr__(self) -> str:
+        return f"{list(self.outputs)} = {self.op}({list(self.inputs)}, {dict(self.attrs)})"
+
+
+class Terminal(NamedTuple):
+    """An input or output. `dtype` and `quant` are what the source model declares for it."""
+
+    name: str
+    value: "Value"
+    dtype: DType
+    quant: Quant | None = None
+
+
+class StateVariable(NamedTuple):
+    """`current` is an input that takes the value that `updated` had on the run before."""
+
+    name: str
+    current: "Value"
+    updated: "Value"
+    initial: Array
+
+
+@dataclass
+class Journal:
+    """What one conversion has to tell the user. `notices` maps (kind, text) to layer names."""
+
+    blockers: list[Blocker] = field(default_factory=list)
+    notices: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict)
+    metadata: dict[str, bytes] = field(default_factory=dict)
+
+    def copy(self) -> "Journal":
+        notices = {key: dict(layers) for key, layers in self.notices.items()}
+        return Journal(list(self.blockers), notices, dict(self.metadata))
+
+    def notice(self, kind: str, text: str, layer: str = "") -> None:
+        layers = self.notices.setdefault((kind, text), {})
+        if layer:
+            layers[layer] = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """`nodes` are all needed, and in an order in which they can run."""
+
+    inputs: tuple[Terminal, ...]
+    outputs: tuple[Terminal, ...]
+    states: tuple[StateVariable, ...]
+    nodes: tuple[Node, ...]
+    journal: Journal
+
+    @cached_property
+    def digraph(self) -> "nx.DiGraph[Any]":
+        """An edge leads from each value that is not constant to each node that reads it."""
+        digraph: nx.DiGraph[Any] = nx.DiGraph()
+        digraph.add_edges_from(
+            (value, node) for node in self.nodes for value in node.inputs if value.const is None
+        )
+        return digraph
+
+    @cached_property
+    def results(self) -> frozenset["Value"]:
+        return frozenset([t.value for t in self.outputs] + [s.updated for s in self.states])
+
+    @cached_property
+    def ops(self) -> frozenset[OpDef]:
+        return frozenset(node.op for node in self.nodes)
+
+    def readers(self, value: "Value") -> list[Node]:
+        return list(self.digraph.successors(value)) if value in self.digraph else []
+
+    def sole_reader(self, value: "Value") -> Node | None:
+        """The one node that needs this value, if nothing else does."""
+        readers = self.readers(value)
+        return readers[0] if len(readers) == 1 and value not in self.results else None
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.nodes))
+
+
+def execution_order(
+    needs: Mapping[Key, Iterable[Key]], describe: Callable[[Key], str] = str
+) -> Sequence[Key]:
+    """Sort a source's nodes so that each follows those it needs, moving as few as possible."""
+    position = {key: index for index, key in enumerate(needs)}
+    edges = [(first, key) for key, firsts in needs.items() for first in firsts]
+    if all(position[first] < position[key] for first, key in edges):
+        return list(needs)
+    digraph: nx.DiGraph[Key] = nx.DiGraph(edges)
+    digraph.add_nodes_from(needs)
+    try:
+        return list(nx.lexicographical_topological_sort(digraph, key=position.__getitem__))
+    except nx.NetworkXUnfeasible:
+        names = [describe(edge[0]) for edge in nx.find_cycle(digraph)]
+        raise ModelError(f"the graph has a cycle through {', '.join(names[:8])}") from None

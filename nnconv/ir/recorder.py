@@ -1,0 +1,173 @@
+"""The core of the builder: it infers types, folds constants and shares equal nodes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from nnconv.errors import Blocker, ModelError, Refusal
+from nnconv.ir import ops
+from nnconv.ir.graph import Graph, Journal, Node, OpDef, Origin, Result, StateVariable, Terminal
+from nnconv.ir.grids import grid_of
+from nnconv.ir.shortcuts import SHORTCUTS
+from nnconv.ir.types import (
+    MAX_ELEMENTS,
+    MAX_FOLDED_BYTES,
+    MAX_NODES,
+    MAX_RANK,
+    Array,
+    DType,
+    Quant,
+    Shape,
+    computed_as,
+)
+from nnconv.ir.value import Alias, Value
+
+if TYPE_CHECKING:
+    from nnconv.ir.builder import Builder
+
+_SHARED_BY_VALUE = 16  # constants of up to this many elements count as one if they are equal
+_VIEWS = (ops.reshape, ops.transpose, ops.slice_)
+_SMALLER = "use smaller input shapes, or cut the graph before this node with outputs= (--output)"
+
+
+def check_size(shape: Shape) -> None:
+    if len(shape) > MAX_RANK:
+        raise Refusal(f"a tensor has at most {MAX_RANK} axes", f"rank {len(shape)}", _SMALLER)
+    if prod([n or 1 for n in shape]) > MAX_ELEMENTS:
+        rule = f"a tensor has at most {MAX_ELEMENTS:,} elements"
+        raise Refusal(rule, f"shape {list(shape)}", _SMALLER)
+
+
+def check_constant_size(shape: Sequence[int], itemsize: int = 4, allowance: int = 0) -> None:
+    """Call this before making a table whose size the model chooses."""
+    if prod(shape) * itemsize > MAX_FOLDED_BYTES + allowance:
+        rule = f"a constant made at conversion has at most {MAX_FOLDED_BYTES >> 20} MiB"
+        raise Refusal(rule, f"shape {list(shape)}", _SMALLER)
+
+
+class Recorder:
+    """Collects the nodes of one graph. Each is stamped with the current `origin`."""
+
+    def __init__(self, journal: Journal | None = None) -> None:
+        self.journal = Journal() if journal is None else journal
+        self.origin = Origin("", "")
+        self._builder = cast("Builder", self)
+        self._nodes: list[Node] = []
+        self._made: dict[object, tuple[Value, ...]] = {}
+
+    def input(self, shape: Iterable[int], dtype: Any, quant: Quant | None = None) -> Value:
+        sizes = tuple(map(int, shape))
+        check_size(sizes)
+        return Value(self._builder, sizes, computed_as(dtype), quant=quant)
+
+    def const(self, data: Any, dtype: Any = None, quant: Quant | None = None) -> Value:
+        """A constant. The array is not copied, and is never written to."""
+        array = np.asarray(data, dtype)
+        if array.dtype.kind not in "iub":
+            array = array.astype(np.float32, copy=False)
+        value = Value(self._builder, array.shape, array.dtype, None, array, quant)
+        if array.size <= _SHARED_BY_VALUE:
+            value.key = (array.dtype.char, array.shape, array.tobytes(), quant)
+        return value
+
+    def full(self, shape: Sequence[int], fill: Any, dtype: Any = np.float32) -> Value:
+        check_constant_size(shape)
+        return self.const(np.broadcast_to(np.asarray(fill, computed_as(dtype)), shape))
+
+    def name(self, value: Value, name: str) -> None:
+        """Record which tensor of the source this is, for comparisons layer by layer."""
+        if value.alias is None and value.node is not None:
+            value.alias = Alias(name, value.shape, tuple(range(value.rank)))
+
+    def notice(self, kind: str, text: str) -> None:
+        """Tell the user something of the current source node. `Notice` lists the kinds."""
+        self.journal.notice(kind, text, self.origin.name)
+
+    def block(
+        self, refusal: Refusal, inputs: Iterable[Value] = (), results: Sequence[Result] = ()
+    ) -> tuple[Value, ...]:
+        """Refuse the current source node, and give stand-ins of these shapes and types."""
+        name, operator, _ = self.origin
+        blocker = Blocker(name, operator, refusal.rule, refusal.found, refusal.remedy)
+        self.journal.blockers.append(blocker)
+        live = tuple([x for x in inputs if x.const is None])
+        return self.record(ops.opaque, live, {"results": tuple(results), "blocker": blocker})
+
+    def apply(self, op: OpDef, *inputs: Value, **attrs: Any) -> Value:
+        return self.apply_all(op, inputs, attrs)[0]
+
+    def apply_all(
+        self, op: OpDef, inputs: tuple[Value, ...], attrs: Mapping[str, Any]
+    ) -> tuple[Value, ...]:
+        shortcut = SHORTCUTS.get(op)
+        if shortcut and (value := shortcut(self._builder, *inputs, **attrs)) is not None:
+            return (value,)
+        inferred = op.infer(*inputs, **attrs)
+        results = inferred if isinstance(inferred, list) else [inferred]
+        for shape, _ in results:
+            if not 0 < prod(shape) <= MAX_ELEMENTS or len(shape) > MAX_RANK:
+                check_size(shape)
+                return tuple([self.full(shape, 0, dtype) for shape, dtype in results])
+        if op.fold and all([x.const is not None for x in inputs]):
+            return self._fold(op, inputs, attrs, results)
+        return self.record(op, inputs, attrs, results)
+
+    def record(
+        self,
+        op: OpDef,
+        inputs: tuple[Value, ...],
+        attrs: Mapping[str, Any],
+        results: Sequence[Result] | None = None,
+    ) -> tuple[Value, ...]:
+        """Add the node as it stands, unless an equal one is there."""
+        key = (op, *[x.key or x for x in inputs], *attrs.values())
+        if (made := self._made.get(key)) is not None:
+            return made
+        if len(self._nodes) >= MAX_NODES:
+            raise ModelError(f"the graph grows past the limit of {MAX_NODES:,} nodes")
+        node = Node(op, inputs, attrs, self.origin)
+        types = attrs["results"] if results is None else results
+        node.outputs = tuple([Value(self._builder, shape, dtype, node) for shape, dtype in types])
+        if types:
+            node.outputs[0].quant = grid_of(op, inputs, attrs)
+        self._nodes.append(node)
+        self._made[key] = node.outputs
+        return node.outputs
+
+    def _fold(
+        self, op: OpDef, inputs: tuple[Value, ...], attrs: Mapping[str, Any], results: list[Result]
+    ) -> tuple[Value, ...]:
+        arrays: list[Array] = [x.known("") for x in inputs]
+        if op not in _VIEWS:
+            shape, dtype = results[0]
+            check_constant_size(shape, dtype.itemsize, 4 * sum([x.nbytes for x in arrays]))
+        assert op.fold
+        with np.errstate(all="ignore"):
+            folded = op.fold(*arrays, **attrs)
+        if len(results) > 1:
+            return tuple([self.const(x, t) for x, (_, t) in zip(folded, results, strict=True)])
+        return (self.const(folded, results[0][1], grid_of(op, inputs, attrs)),)
+
+    def finish(
+        self,
+        inputs: Iterable[Terminal],
+        outputs: Iterable[Terminal],
+        states: Iterable[StateVariable] = (),
+    ) -> Graph:
+        """The graph, without the nodes that no output needs."""
+        outputs, states = tuple(outputs), tuple(states)
+        needed = {t.value.node for t in outputs} | {s.updated.node for s in states}
+        kept = []
+        for node in reversed(self._nodes):
+            if node in needed or node.op is ops.opaque:
+                kept.append(node)
+                needed.update([x.node for x in node.inputs])
+        # Constants keep their builder alive, so it must not keep replaced weights alive in turn.
+        self._nodes, self._made = [], {}
+        return Graph(tuple(inputs), outputs, states, tuple(reversed(kept)), self.journal)
+
+
+def terminal(value: Value, name: str = "", dtype: DType | None = None) -> Terminal:
+    return Terminal(name, value, value.dtype if dtype is None else dtype)

@@ -1,0 +1,208 @@
+"""A tensor in the IR, with numpy's operators."""
+
+from collections.abc import Sequence
+from math import prod
+from operator import index
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from nnconv.errors import ModelError, Refusal
+from nnconv.ir.types import Array, DType, Quant, Shape
+
+if TYPE_CHECKING:
+    from nnconv.ir.builder import Builder
+    from nnconv.ir.graph import Node, OpDef
+
+Like: TypeAlias = "Value | Array | float"
+
+
+class Alias(NamedTuple):
+    """The value, reshaped to `stored` and transposed by `axes`, is the source's tensor `name`."""
+
+    name: str
+    stored: Shape
+    axes: tuple[int, ...]
+
+
+class Value:
+    """A constant has `const`, a computed value has `node`, and an input has neither.
+
+    `quant` says that a float value is known to lie on that grid. `==` compares identity.
+    """
+
+    __slots__ = ("alias", "builder", "const", "dtype", "key", "node", "quant", "shape")
+    __array_ufunc__ = None  # so that `array * value` comes to `__rmul__`
+
+    def __init__(
+        self,
+        builder: "Builder",
+        shape: Shape,
+        dtype: DType,
+        node: "Node | None" = None,
+        const: Array | None = None,
+        quant: Quant | None = None,
+    ) -> None:
+        self.builder, self.shape, self.dtype = builder, shape, dtype
+        self.node, self.const, self.quant = node, const, quant
+        self.alias: Alias | None = None
+        self.key: object = None  # equal for small constants that are equal
+
+    def __repr__(self) -> str:
+        kind = "const" if self.const is not None else f"%{id(self) & 0xFFFFF:05x}"
+        return f"{kind}:{self.dtype}{list(self.shape)}{'q' * bool(self.quant)}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tensor has no truth value; compare it with None")
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def made_by(self, *ops: "OpDef") -> "Node | None":
+        node = self.node
+        return node if node is not None and node.op in ops else None
+
+    def known(self, role: str) -> Array:
+        """The array, where the model must fix it. `role` names it, as in "the target shape"."""
+        if self.const is None:
+            raise Refusal(
+                f"{role} must be known at conversion",
+                "it depends on the model's inputs",
+                "fix those inputs with constants= (--constant), or cut the graph before this node "
+                "with outputs= (--output)",
+            )
+        return self.const
+
+    def scalar(self) -> float | None:
+        """The one number that fills this constant, if there is one."""
+        if self.const is None or not self.const.size:
+            return None
+        first = self.const.flat[0]
+        is_uniform = self.const.size == 1 or (
+            self.const.flat[-1] == first and (self.const == first).all()
+        )
+        return first.item() if is_uniform else None
+
+    def axis(self, axis: int) -> int:
+        """The axis, counted from the front."""
+        if not -self.rank <= axis < self.rank:
+            raise ModelError(f"a tensor of rank {self.rank} has no axis {axis}")
+        return index(axis) % self.rank
+
+    def reshape(self, *shape: int) -> "Value":
+        return self.builder.reshape(self, shape)
+
+    def transpose(self, *axes: int) -> "Value":
+        return self.builder.transpose(self, axes)
+
+    def moveaxis(self, source: int, destination: int) -> "Value":
+        axes = list(range(self.rank))
+        axes.insert(self.axis(destination), axes.pop(self.axis(source)))
+        return self.transpose(*axes)
+
+    @property
+    def mT(self) -> "Value":
+        """With the last two axes swapped."""
+        return self.moveaxis(-1, -2)
+
+    def broadcast_to(self, shape: Sequence[int]) -> "Value":
+        return self.builder.broadcast_to(self, shape)
+
+    def astype(self, dtype: Any) -> "Value":
+        return self.builder.cast(self, dtype)
+
+    def along(self, axis: int, part: slice | int) -> "Value":
+        """Index one axis, as `x[:, :, part]` does the third."""
+        return self[(slice(None),) * self.axis(axis) + (part,)]
+
+    def __getitem__(self, key: Any) -> "Value":
+        """numpy's basic indexing: integers, slices, None and `...`."""
+        parts = list(key) if isinstance(key, tuple) else [key]
+        if ... not in parts:
+            parts.append(...)
+        at, spare = parts.index(...), self.rank - (len(parts) - parts.count(None) - 1)
+        if spare < 0:
+            raise ModelError(f"too many indices for a tensor of rank {self.rank}")
+        parts[at : at + 1] = [slice(None)] * spare
+        sizes, ranges, shape = iter(self.shape), [], []
+        for part in parts:
+            if part is None:
+                shape.append(1)
+            elif isinstance(picked := range(next(sizes))[part], range):
+                ranges.append(picked)
+                shape.append(len(picked))
+            else:
+                ranges.append(range(picked, picked + 1))
+        return self.builder.slice(self, ranges).reshape(*shape)
+
+    def _builder_with(self, other: Like) -> "Builder":
+        # A constant may outlive the builder that made it.
+        is_live = isinstance(other, Value) and other.const is None
+        return other.builder if is_live else self.builder  # type: ignore[union-attr]
+
+    def __add__(self, other: Like) -> "Value":
+        return self._builder_with(other).add(self, other)
+
+    def __radd__(self, other: Like) -> "Value":
+        return self.builder.add(other, self)
+
+    def __sub__(self, other: Like) -> "Value":
+        return self._builder_with(other).sub(self, other)
+
+    def __rsub__(self, other: Like) -> "Value":
+        return self.builder.sub(other, self)
+
+    def __mul__(self, other: Like) -> "Value":
+        return self._builder_with(other).mul(self, other)
+
+    def __rmul__(self, other: Like) -> "Value":
+        return self.builder.mul(other, self)
+
+    def __truediv__(self, other: Like) -> "Value":
+        return self._builder_with(other).div(self, other)
+
+    def __rtruediv__(self, other: Like) -> "Value":
+        return self.builder.div(other, self)
+
+    def __floordiv__(self, other: Like) -> "Value":
+        return self._builder_with(other).floor_div(self, other)
+
+    def __pow__(self, other: Like) -> "Value":
+        return self._builder_with(other).pow(self, other)
+
+    def __lt__(self, other: Like) -> "Value":
+        return self._builder_with(other).less(self, other)
+
+    def __le__(self, other: Like) -> "Value":
+        return self._builder_with(other).less_equal(self, other)
+
+    def __gt__(self, other: Like) -> "Value":
+        return self._builder_with(other).greater(self, other)
+
+    def __ge__(self, other: Like) -> "Value":
+        return self._builder_with(other).greater_equal(self, other)
+
+    def __and__(self, other: Like) -> "Value":
+        return self._builder_with(other).logical_and(self, other)
+
+    def __or__(self, other: Like) -> "Value":
+        return self._builder_with(other).logical_or(self, other)
+
+    def __matmul__(self, other: Like) -> "Value":
+        return self._builder_with(other).matmul(self, other)
+
+    def __neg__(self) -> "Value":
+        return self.builder.neg(self)
+
+    def __abs__(self) -> "Value":
+        return self.builder.abs(self)
+
+    def __invert__(self) -> "Value":
+        return self.builder.logical_not(self)
