@@ -1,5 +1,7 @@
 """The builder: one method for each op, taking numpy's liberties with arguments."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from math import inf, prod
@@ -21,16 +23,16 @@ Body = Callable[..., Sequence[Value]]
 NO_PADS = ((0, 0), (0, 0))
 
 
-def _unary(op: OpDef) -> Callable[["Builder", Value], Value]:
+def _unary(op: OpDef) -> Callable[[Builder, Value], Value]:
     return lambda b, x: b.apply_all(op, (x,), {})[0]
 
 
-def _binary(op: OpDef) -> Callable[["Builder", Like, Like], Value]:
+def _binary(op: OpDef) -> Callable[[Builder, Like, Like], Value]:
     return lambda b, x, y: b.apply_all(op, b.alike(x, y), {})[0]
 
 
 def _reduction(op: OpDef) -> Callable[..., Value]:
-    def reduce(b: "Builder", x: Value, axes: Axes = None, keepdims: bool = True) -> Value:
+    def reduce(b: Builder, x: Value, axes: Axes = None, keepdims: bool = True) -> Value:
         listed = range(x.rank) if axes is None else np.ravel(axes).tolist()  # type: ignore[arg-type]
         chosen = tuple(sorted({x.axis(axis) for axis in listed}))
         y = b.apply(op, x, axes=chosen)
@@ -41,7 +43,7 @@ def _reduction(op: OpDef) -> Callable[..., Value]:
 
 def _pool(op: OpDef) -> Callable[..., Value]:
     def pool(
-        b: "Builder", x: Value, window: Sequence[int], strides: Sequence[int], pads: Pads = NO_PADS
+        b: Builder, x: Value, window: Sequence[int], strides: Sequence[int], pads: Pads = NO_PADS
     ) -> Value:
         return b.apply(op, x, window=_pair(window), strides=_pair(strides), pads=_pairs(pads))
 
