@@ -1,0 +1,1 @@
+"""Runs a `Program` through NNAPI's calls, on a library or on the bundled executor."""

@@ -1,0 +1,95 @@
+"""The devices of a runtime, and the choice among them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nnconv.backend_nnapi.api import Api
+from nnconv.errors import ExecutionError, InputError
+from nnconv.program.model import Program
+from nnconv.spec.enums import DeviceType
+
+log = logging.getLogger(__name__)
+
+ANDROID_REFERENCE = "nnapi-reference"
+BUNDLED_REFERENCE = "nnconv-reference"
+_REFUSALS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    type: DeviceType
+    version: str
+    feature_level: int
+    handle: Any = field(default=None, repr=False, compare=False)
+
+
+def list_devices(api: Api) -> list[DeviceInfo]:
+    """Empty below API level 29, where a runtime does not tell."""
+    if "getDeviceCount" not in api:
+        return []
+    handles = map(api["getDevice"], range(api["getDeviceCount"]()))
+    return [
+        DeviceInfo(
+            api["Device_getName"](handle),
+            DeviceType(api["Device_getType"](handle)),
+            api["Device_getVersion"](handle),
+            int(api["Device_getFeatureLevel"](handle)),
+            handle,
+        )
+        for handle in handles
+    ]
+
+
+def find_device(devices: Sequence[DeviceInfo], name: str) -> DeviceInfo:
+    if not devices:
+        raise ExecutionError(f"cannot choose the device {name!r}: that needs API level 29")
+    for device in devices:
+        if device.name.casefold() == str(name).casefold():
+            return device
+    names = ", ".join(device.name for device in devices)
+    raise InputError(f"there is no device {name!r}; the devices are {names}")
+
+
+def default_device(devices: Sequence[DeviceInfo]) -> DeviceInfo | None:
+    """The device that runs a model for which none is named, if that is known."""
+    if len(devices) == 1 or (devices and devices[0].name == BUNDLED_REFERENCE):
+        return devices[0]
+    return None
+
+
+def note_if_only_reference(devices: Sequence[DeviceInfo]) -> None:
+    if [device.name for device in devices] == [ANDROID_REFERENCE]:
+        log.warning(
+            "the only NNAPI device here is %s, Android's own CPU code, "
+            "which is slower than the CPU kernels of LiteRT or onnxruntime",
+            ANDROID_REFERENCE,
+        )
+
+
+def other_choices(devices: Sequence[DeviceInfo], used: DeviceInfo | None) -> str:
+    """The end of an error message: how to run on another device, if there is one."""
+    others = [device.name for device in devices if device != used]
+    if not others:
+        return ""
+    return f"; choose another with device=NAME or --device NAME: {', '.join(others)}"
+
+
+def refusals(api: Api, program: Program, model: Any, device: DeviceInfo) -> str:
+    """The operations that the device says it cannot run, with their source layers."""
+    operations = program.model.operations
+    supported = np.zeros(len(operations), np.bool_)
+    api["Model_getSupportedOperationsForDevices"](model, [device.handle], supported)
+    provenance = program.provenance.get(program.model)
+    layers = provenance.layers if provenance else ()
+    refused = [
+        operations[position].code.name + (f" in {layers[position].name!r}" if layers else "")
+        for position in np.flatnonzero(~supported).tolist()
+    ]
+    refused = list(dict.fromkeys(refused))
+    more = len(refused) - _REFUSALS_SHOWN
+    return ", ".join(refused[:_REFUSALS_SHOWN]) + (f" and {more} more" if more > 0 else "")

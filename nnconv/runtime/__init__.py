@@ -1,0 +1,1 @@
+"""The bundled executor: NNAPI's objects and states, its kernels and its devices."""
