@@ -234,7 +234,7 @@ def _match_pattern(a: Arguments, slot: Input, shape: Shape) -> None:
 def _check_parameters(signature: Signature, a: Arguments) -> None:
     named = a.__dict__
     for position, name in signature.form.scalars:
-        if named[name] is None and not signature.form.slots[position].omittable:
+        if named[name] is None and not signature.form.slots[position].may_vary:
             raise a.violation(f"{name} has a known value")
     for name, constraint in signature.form.constrained:
         if named[name] is not None and not constraint.holds(named[name]):

@@ -85,10 +85,11 @@ def _regions(code: Op, more: Sequence[Input], quant: Quantization | None, takes_
 
 def _deltas_fit_scores(a: Arguments) -> bool:
     *cells, anchors = as_nhwc(a.scores.shape, a.nchw)
-    return as_nhwc(a.deltas.shape, a.nchw) == (*cells, 4 * anchors) and (
-        a.anchors.shape[0],
-        a.image_sizes.shape[0],
-    ) == (anchors, cells[0])
+    return (
+        as_nhwc(a.deltas.shape, a.nchw) == (*cells, 4 * anchors)
+        and a.sizes["anchors"] == anchors
+        and a.sizes["batch"] == cells[0]
+    )
 
 
 def _detections(a: Arguments) -> Shape:

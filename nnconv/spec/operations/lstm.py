@@ -18,6 +18,7 @@ from nnconv.spec.operations.common import (
     U8,
     float_for,
     floats,
+    same_quantization,
 )
 from nnconv.spec.operations.recurrent import (
     AUX_SEQUENCE,
@@ -128,7 +129,7 @@ def _scratch_shape(a: Arguments) -> Shape:
     return a.sizes["batch"], a.sizes["cells"] * (3 if a.input_to_input is None else 4)
 
 
-def _gate_tensors(a: Arguments, *names: str) -> set[tuple[float, int]]:
+def _gate_quantizations(a: Arguments, *names: str) -> set[tuple[float, int]]:
     types = [getattr(a, name.format(gate)) for name in names for gate in GATES]
     return {(type.scale, type.zero_point) for type in types}
 
@@ -225,7 +226,13 @@ ROWS = [
             output("batch cells", SYMM16, name="next_cell_state"),
             output("batch outputs"),
         ],
-        rules=_cell_rules(),
+        rules=[
+            *_cell_rules(),
+            require(
+                "the first and last outputs have one scale and zero point",
+                lambda a: same_quantization(a.outputs[0], a.outputs[2]),
+            ),
+        ],
     ),
     operation(
         Op.QUANTIZED_16BIT_LSTM,
@@ -251,11 +258,11 @@ ROWS = [
             ),
             require(
                 "all weights have the scale and zero point of input_to_input",
-                lambda a: len(_gate_tensors(a, "input_to_{}", "recurrent_to_{}")) == 1,
+                lambda a: len(_gate_quantizations(a, "input_to_{}", "recurrent_to_{}")) == 1,
             ),
             require(
                 "every bias has 1/128 of the scale of input_to_input",
-                lambda a: _gate_tensors(a, "{}_bias") == {(a.input_to_input.scale / 128, 0)},
+                lambda a: _gate_quantizations(a, "{}_bias") == {(a.input_to_input.scale / 128, 0)},
             ),
             require(
                 "cell_state has scale 2^-11", lambda a: abs(log2(a.cell_state.scale) + 11) < 1e-3

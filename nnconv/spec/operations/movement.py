@@ -282,7 +282,7 @@ ROWS = [
         main="output",
         inputs=[
             vector("shape", Constraint("has no negative size", lambda shape: min(shape) >= 0)),
-            scalar("fill", scalar_for),
+            scalar("fill", scalar_for, may_vary=True),
         ],
         outputs=[output(lambda a: a.shape)],
     ),

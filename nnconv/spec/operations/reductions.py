@@ -34,7 +34,7 @@ from nnconv.spec.rows import (
 
 def _reduced_shape(a: Arguments) -> Shape:
     axes = {axis % a.x.rank for axis in a.axes}
-    if a.keep_dims:
+    if a.keep_dims > 0:
         return tuple(1 if axis in axes else size for axis, size in enumerate(a.x.shape))
     return tuple(size for axis, size in enumerate(a.x.shape) if axis not in axes) or (1,)
 
