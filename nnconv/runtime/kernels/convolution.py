@@ -1,0 +1,177 @@
+"""The four convolutions. Each works through the image in blocks of rows that stay in the cache."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nnconv.runtime.kernels.accumulation import Layer, layer_of
+from nnconv.runtime.kernels.layout import in_layout, nhwc_shape, padded, row_blocks, windows
+from nnconv.runtime.kernels.registry import Run, kernel, weight
+from nnconv.spec.enums import Op
+from nnconv.spec.graph import Array, OperandType
+from nnconv.spec.rows import Arguments, Shape
+from nnconv.spec.windows import Window, window
+
+_BLOCK_ELEMENTS = 1 << 16
+# BLAS packs the weights anew for each product, which fewer pixels than this do not repay.
+_BLOCK_PIXELS = 512
+
+
+def _by_blocks(
+    layer: Layer,
+    geometry: Window,
+    shape: Shape,
+    rows: int,
+    accumulate: Callable[[Array, Array], object],
+) -> Run:
+    """`accumulate(taps, sums)` fills a block's sums from its part of `windows`."""
+    batch, height, width, _ = shape
+    blocks = row_blocks(batch, height, max(rows, 1))
+    padding = ((0, 0), *geometry.padding)
+
+    def run(x: Array) -> Array:
+        taps = windows(padded(x, padding, layer.zero, layer.dtype), geometry, height, width)
+        result = np.empty(shape, layer.result_dtype)
+        for block in blocks:
+            out = result[block]
+            sums = layer.sums_for(out)
+            accumulate(taps[block], sums)
+            layer.finish(sums, out)
+        return result
+
+    return run
+
+
+def _gathered(view: Array, run_axes: int) -> Array:
+    """A contiguous copy of a view whose last `run_axes` axes are contiguous together.
+
+    Each such run is moved as one item, which spares numpy a very short inner loop.
+    """
+    if view.flags.c_contiguous:
+        return view
+    runs = view.reshape(*view.shape[:-run_axes], -1)
+    items = runs.view(np.dtype((np.void, runs.shape[-1] * view.itemsize)))
+    return items.copy().view(view.dtype)
+
+
+def _product_rows(shape: Shape, depth: int) -> int:
+    _, _, width, channels = shape
+    return -(-max(_BLOCK_ELEMENTS // max(depth, channels), _BLOCK_PIXELS) // width)
+
+
+def _dense(a: Arguments, out: OperandType) -> Run:
+    geometry, shape, filters = window(a), nhwc_shape(out, a.nchw), weight(a, "filter")
+    layer = layer_of(a, filters.reshape(len(filters), -1).T, out, repeats=shape[2])
+    depth, channels = layer.weights.shape
+    run_axes = 2 if geometry.dilation[1] == 1 else 1
+
+    def accumulate(taps: Array, sums: Array) -> None:
+        patches = _gathered(taps, run_axes).reshape(-1, depth)
+        np.matmul(patches, layer.weights, sums.reshape(-1, channels))
+
+    return _by_blocks(layer, geometry, shape, _product_rows(shape, depth), accumulate)
+
+
+def _grouped(a: Arguments, out: OperandType) -> Run:
+    geometry, shape, filters = window(a), nhwc_shape(out, a.nchw), weight(a, "filter")
+    layer = layer_of(a, filters.reshape(len(filters), -1).T, out, repeats=shape[2])
+    groups, (depth, channels) = a.groups, layer.weights.shape
+    weights = layer.weights.reshape(depth, groups, -1).swapaxes(0, 1)
+
+    def accumulate(taps: Array, sums: Array) -> None:
+        by_group = np.moveaxis(taps.reshape(*taps.shape[:-1], groups, -1), -2, 0)
+        patches = _gathered(by_group, 1).reshape(groups, -1, depth)
+        np.matmul(patches, weights, sums.reshape(-1, groups, channels // groups).swapaxes(0, 1))
+
+    return _by_blocks(layer, geometry, shape, _product_rows(shape, depth * groups), accumulate)
+
+
+def _depthwise(a: Arguments, out: OperandType, weights: Array) -> Run:
+    """`weights` is [taps, channels]. A whole row of the image is one vector to einsum."""
+    geometry, shape = window(a), nhwc_shape(out, a.nchw)
+    _, _, width, channels = shape
+    layer = layer_of(a, weights, out, repeats=width)
+    row_weights = np.tile(layer.weights, width).reshape(*geometry.size, width * channels)
+    down, tap_down = geometry.stride[0], geometry.dilation[0]
+
+    def with_adjacent_columns(taps: Array) -> Array:
+        """Copies the strided columns of each input row once, not once for each tap row."""
+        batch, rows = taps.shape[:2]
+        span = (rows - 1) * down + (geometry.size[0] - 1) * tap_down + 1
+        image, column = taps.strides[0], taps.strides[2]
+        source = np.lib.stride_tricks.as_strided(
+            taps,
+            (batch, span, geometry.size[1], width, channels),
+            (image, taps.strides[1] // down, taps.strides[4], column, taps.itemsize),
+        )
+        copy = np.ascontiguousarray(_gathered(source, 1))
+        image, row, tap, column, channel = copy.strides
+        strides = (image, row * down, column, row * tap_down, tap, channel)
+        return np.ndarray(taps.shape, copy.dtype, copy, strides=strides)
+
+    def accumulate(taps: Array, sums: Array) -> None:
+        if geometry.stride[1] > 1:
+            taps = with_adjacent_columns(taps)
+        rows = taps.transpose(3, 4, 0, 1, 2, 5).reshape(*geometry.size, *sums.shape[:2], -1)
+        np.einsum("ijnhx,ijx->nhx", rows, row_weights, out=sums.reshape(rows.shape[2:]))
+
+    run = _by_blocks(layer, geometry, shape, _BLOCK_ELEMENTS // (width * channels), accumulate)
+    multiplier = channels // nhwc_shape(a.x, a.nchw)[3]
+    return run if multiplier == 1 else lambda x: run(x.repeat(multiplier, axis=3))
+
+
+@kernel(Op.CONV_2D, feeds=("x",))
+def conv(a: Arguments, out: OperandType) -> Run:
+    return in_layout(_dense(a, out), a.nchw)
+
+
+@kernel(Op.DEPTHWISE_CONV_2D, feeds=("x",))
+def depthwise_conv(a: Arguments, out: OperandType) -> Run:
+    filters = weight(a, "filter")
+    return in_layout(_depthwise(a, out, filters.reshape(-1, filters.shape[3])), a.nchw)
+
+
+@kernel(Op.GROUPED_CONV_2D, feeds=("x",))
+def grouped_conv(a: Arguments, out: OperandType) -> Run:
+    if a.filter.shape[3] > 1:
+        return in_layout(_grouped(a, out), a.nchw)
+    filters = weight(a, "filter")
+    return in_layout(_depthwise(a, out, filters.reshape(len(filters), -1).T), a.nchw)
+
+
+@kernel(Op.TRANSPOSE_CONV_2D, feeds=("x",))
+def transpose_conv(a: Arguments, out: OperandType) -> Run:
+    geometry, shape, filters = window(a), nhwc_shape(out, a.nchw), weight(a, "filter")
+    batch, height, width, channels = shape
+    _, in_height, in_width, depth = nhwc_shape(a.x, a.nchw)
+    layer = layer_of(a, filters.reshape(channels, -1).T, out, repeats=width)
+    weights = layer.weights.reshape(*geometry.size, depth, channels)
+    # Every cell is to be as if all taps had reached it, with `zero` from those that did not.
+    background = layer.zero * layer.weights.sum(0) if layer.zero else 0
+    (down, across), ((top, _), (left, _)) = geometry.stride, geometry.padding
+    rows = [_landing(i - top, down, in_height, height) for i in range(geometry.size[0])]
+    columns = [_landing(j - left, across, in_width, width) for j in range(geometry.size[1])]
+
+    def run(x: Array) -> Array:
+        pixels = x.reshape(-1, depth).astype(layer.dtype, copy=False)
+        if layer.zero:
+            pixels = pixels - layer.zero
+        result = np.empty(shape, layer.result_dtype)
+        sums = layer.sums_for(result)
+        sums[...] = background
+        for i, (from_rows, to_rows) in enumerate(rows):
+            for j, (from_columns, to_columns) in enumerate(columns):
+                spread = (pixels @ weights[i, j]).reshape(batch, in_height, in_width, channels)
+                sums[:, to_rows, to_columns] += spread[:, from_rows, from_columns]
+        layer.finish(sums, result)
+        return result
+
+    return in_layout(run, a.nchw)
+
+
+def _landing(offset: int, stride: int, size: int, out_size: int) -> tuple[slice, slice]:
+    """The cells `i` for which `i * stride + offset` is within the output, and where they land."""
+    first = max(0, -(offset // stride))
+    count = max(0, min(size, -((offset - out_size) // stride)) - first)
+    start = first * stride + offset
+    return slice(first, first + count), slice(start, start + count * stride, stride)

@@ -1,0 +1,52 @@
+"""Matrix products."""
+
+import numpy as np
+
+from nnconv.runtime.kernels.accumulation import (
+    Requantizer,
+    exact_dtype,
+    layer_of,
+    product_multiplier,
+)
+from nnconv.runtime.kernels.quantized import is_quantized
+from nnconv.runtime.kernels.registry import Run, kernel, weight
+from nnconv.spec.enums import FuseCode, Op
+from nnconv.spec.graph import Array, OperandType
+from nnconv.spec.rows import Arguments
+
+
+@kernel(Op.FULLY_CONNECTED, feeds=("x",))
+def fully_connected(a: Arguments, out: OperandType) -> Run:
+    layer = layer_of(a, weight(a, "weights").T, out)
+    shape, depth = out.shape, len(layer.weights)
+
+    def run(x: Array) -> Array:
+        result = np.empty(shape, layer.result_dtype)
+        sums = layer.sums_for(result)
+        np.dot(np.ascontiguousarray(x, layer.dtype).reshape(-1, depth), layer.weights, sums)
+        layer.finish(sums, result)
+        return result
+
+    return run
+
+
+@kernel(Op.BATCH_MATMUL)
+def batch_matmul(a: Arguments, out: OperandType) -> Run:
+    adjoint_x, adjoint_y = a.adjoint_x, a.adjoint_y
+
+    def multiply(x: Array, y: Array) -> Array:
+        x, y = np.ascontiguousarray(x), np.ascontiguousarray(y)
+        return (x.mT if adjoint_x else x) @ (y.mT if adjoint_y else y)
+
+    if not is_quantized(out):
+        return multiply
+    dtype = exact_dtype(255 * 255 * a.x.shape[-2 if adjoint_x else -1])
+    requantizer = Requantizer(product_multiplier(a.x, a.y, out), out, FuseCode.NONE)
+
+    def run(x: Array, y: Array) -> Array:
+        sums = multiply(x.astype(dtype) - a.x.zero_point, y.astype(dtype) - a.y.zero_point)
+        result = np.empty(sums.shape, out.dtype)
+        requantizer.write(sums, result)
+        return result
+
+    return run
