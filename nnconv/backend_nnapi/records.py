@@ -54,7 +54,7 @@ class Collector:
             _current.collector = None
 
     def read(self, record_type: type[Record], kind: Handle, info: Any) -> None:
-        fields = {}
+        fields: dict[str, Any] = {}
         for getter in capi.FUNCTIONS.values():
             if getter.field and getter.parameters == (kind,):
                 value = self._api[getter.name](info)

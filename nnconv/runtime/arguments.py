@@ -3,17 +3,18 @@
 import numpy as np
 
 from nnconv.runtime.memory import Memory
-from nnconv.runtime.operands import Shape, agrees, canonical, check_type, is_specified, view_as
-from nnconv.runtime.results import ApiError, bad_data
+from nnconv.runtime.operands import Shape, agrees, canonical, is_specified, view_as
+from nnconv.runtime.results import ApiError, bad_data, enforce
 from nnconv.spec.enums import ResultCode
 from nnconv.spec.graph import Array, OperandType
+from nnconv.spec.operand_types import check_operand_type
 
 
 def true_type(name: str, declared: OperandType, given: OperandType | None) -> OperandType:
     """The operand's type with the sizes that the caller has filled in."""
     if given is None:
         return declared
-    check_type(given)
+    enforce(check_operand_type, given)
     if not agrees(declared.shape, given.shape) or (given.shape and not declared.is_tensor):
         raise bad_data(f"{name} has the shape {list(declared.shape)}, not {list(given.shape)}")
     return declared._replace(shape=given.shape)

@@ -88,12 +88,13 @@ class _DescribedMemory(Memory):
 
 def map_file(size: int, protection: int, descriptor: int, offset: int) -> Memory:
     """The mapping outlives the descriptor, and lasts while any operand lies in it."""
-    if not size:
-        raise bad_data("a memory cannot be empty")
     try:
         os.fstat(descriptor)
     except OSError:
-        raise bad_data(f"{descriptor} is not an open file descriptor") from None
+        reason = f"{descriptor} is not an open file descriptor"
+        raise ApiError(ResultCode.OP_FAILED, reason) from None
+    if not size:
+        raise bad_data("a memory cannot be empty")
     lead = offset % mmap.ALLOCATIONGRANULARITY
     try:
         # Reading is always allowed, so that no protection can make an access fatal.

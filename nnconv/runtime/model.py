@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from nnconv.runtime import model_checks
 from nnconv.runtime.memory import Memory
-from nnconv.runtime.operands import canonical, check_type, is_specified, view_as
-from nnconv.runtime.results import bad_data, bad_state, check_index
+from nnconv.runtime.operands import canonical, is_specified, view_as
+from nnconv.runtime.results import bad_data, bad_state, check_index, enforce
 from nnconv.spec.capi_types import MAX_COPIED_VALUE_SIZE
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.graph import Array, Model, Operand, OperandType, Operation
+from nnconv.spec.graph_rules import check_graph
+from nnconv.spec.operand_types import check_finished_type, check_operand_type
 
 
 class ModelBuilder:
@@ -37,20 +39,17 @@ class ModelBuilder:
 
     def add_operand(self, type_: OperandType) -> None:
         self._check_open()
-        check_type(type_)
+        enforce(check_operand_type, type_)
         # Scales per channel have a call of their own.
         self._operands.append(Operand(OperandType(*type_[:4])))
 
     def set_channel_scales(self, index: int, channels: tuple[int, Sequence[float]]) -> None:
         operand = self._operand(index)
-        type_, (axis, scales) = operand.type, channels
+        axis, scales = channels
+        type_ = operand.type._replace(channel_scales=tuple(scales), channel_axis=axis)
         if type_.code != OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL:
             raise bad_data(f"operand {index} is a {type_.code.name}, not quantized per channel")
-        if axis >= type_.rank or not scales or len(scales) != type_.shape[axis]:
-            raise bad_data(f"{len(scales)} scales do not fit axis {axis} of {list(type_.shape)}")
-        if not all(scale > 0 for scale in scales):
-            raise bad_data(f"a channel scale of operand {index} is not positive")
-        type_ = type_._replace(channel_scales=tuple(scales), channel_axis=axis)
+        enforce(check_finished_type, type_)
         self._operands[index] = replace(operand, type=type_)
         self._changed_after_use |= bool(self._operations)
 
@@ -113,24 +112,23 @@ class ModelBuilder:
             value = operands[index].value
             assert value is not None
             operands[index] = replace(operands[index], value=value.copy())
-        self._check_whole()
+        self._check_parts()
         operations = tuple(self._operations)
         model = Model(tuple(operands), operations, self._inputs, self._outputs, self._relaxed)
         self.run_order = model_checks.run_order(model)
+        model = replace(model, operations=tuple(operations[each] for each in self.run_order))
+        enforce(check_graph, model)
         if self._level < max(FeatureLevel):
             model_checks.check_level(model, self._level)
-        self._model = replace(model, operations=tuple(operations[i] for i in self.run_order))
+        self._model = model
 
-    def _check_whole(self) -> None:
-        if not self._operations:
-            raise bad_data("the model has no operations")
-        if not self._inputs:
-            raise bad_data("the model's inputs and outputs were not identified")
+    def _check_parts(self) -> None:
         listed = {*self._inputs, *self._outputs}
         for index in self._identified:
             if index not in listed or model_checks.has_source(self._operands[index]):
                 raise bad_data(f"operand {index} was made an input or output, and then was not")
-        model_checks.check_operands(self._operands)
+        for type_ in {operand.type for operand in self._operands}:
+            enforce(check_finished_type, type_)
         if self._changed_after_use:
             for operation in self._operations:
                 model_checks.check_operation(operation, self._operands)

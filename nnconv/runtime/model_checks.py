@@ -1,14 +1,15 @@
-"""What `ANeuralNetworksModel_finish` asks of a whole graph."""
+"""The checks of a model under construction, and the order in which it runs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from nnconv.runtime.operands import is_specified
-from nnconv.runtime.results import bad_data
+from nnconv.runtime.results import bad_data, enforce
 from nnconv.spec.checks import Violation, check_signature, check_strictly, first_level
-from nnconv.spec.enums import FeatureLevel, OperandCode
+from nnconv.spec.enums import FeatureLevel
 from nnconv.spec.graph import Model, Operand, Operation
+from nnconv.spec.operand_types import CODE_LEVELS
 
 
 def has_source(operand: Operand) -> bool:
@@ -17,40 +18,18 @@ def has_source(operand: Operand) -> bool:
 
 
 def check_operation(operation: Operation, operands: Sequence[Operand]) -> None:
-    try:
-        check_signature(
-            operation.code,
-            [operands[index] for index in operation.inputs],
-            [operands[index].type for index in operation.outputs],
-        )
-    except Violation as violation:
-        raise bad_data(f"{operation.code.name}: {violation}") from None
-
-
-def check_operands(operands: Sequence[Operand]) -> None:
-    for index, operand in enumerate(operands):
-        type_ = operand.type
-        if (type_.code == OperandCode.MODEL) != (operand.model is not None):
-            raise bad_data(f"operand {index} must have both the type MODEL and a model, or neither")
-        if type_.code == OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL and not type_.channel_scales:
-            raise bad_data(f"operand {index} is quantized per channel, but has no scales")
-        if type_.code == OperandCode.TENSOR_INT32 and (type_.zero_point or not type_.scale >= 0):
-            raise bad_data(f"operand {index}, a TENSOR_INT32, has a zero point or a negative scale")
+    inputs = [operands[index] for index in operation.inputs]
+    outputs = [operands[index].type for index in operation.outputs]
+    enforce(check_signature, operation.code, inputs, outputs)
 
 
 def run_order(model: Model) -> list[int]:
     """The indexes of the operations in an order that can run: their own, if that one can."""
-    given = set(model.inputs)
-    given.update(index for index, operand in enumerate(model.operands) if has_source(operand))
-    writers: dict[int, int] = {}
-    for position, operation in enumerate(model.operations):
-        for index in operation.outputs:
-            if index in given or index in writers:
-                raise bad_data(f"operand {index} gets its value from two places")
-            writers[index] = position
-    for index in range(len(model.operands)):
-        if index not in given and index not in writers:
-            raise bad_data(f"operand {index} has no value, and no operation writes it")
+    writers = {
+        index: position
+        for position, operation in enumerate(model.operations)
+        for index in operation.outputs
+    }
     needs = {
         position: [writers[index] for index in operation.inputs if index in writers]
         for position, operation in enumerate(model.operations)
@@ -80,6 +59,7 @@ def _levels(operation: Operation, operands: Sequence[Operand]) -> Iterator[Featu
     yield first_level(operation.code) or FeatureLevel.FL1
     yield first_level(operation.code, inputs[0].type.code) or FeatureLevel.FL1
     types = [operand.type for operand in inputs if not operand.omitted] + outputs
+    yield from (CODE_LEVELS[type_.code] for type_ in types)
     if any(type_.is_tensor and not type_.shape for type_ in types):
         yield FeatureLevel.FL3
     if all(map(is_specified, types)):

@@ -1,42 +1,13 @@
-"""Android's rules for one operand's type, shape and bytes."""
+"""Partly known shapes, and a caller's bytes as an operand's value."""
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 
 from nnconv.runtime.results import bad_data
-from nnconv.spec.enums import OperandCode
 from nnconv.spec.graph import Array, OperandType
 
 Shape = tuple[int, ...]
-
-_MAX_BYTES = 2**32 - 1
-_ZERO_POINTS = {
-    OperandCode.TENSOR_QUANT8_ASYMM: (0, 255),
-    OperandCode.TENSOR_QUANT8_ASYMM_SIGNED: (-128, 127),
-    OperandCode.TENSOR_QUANT8_SYMM: (0, 0),
-    OperandCode.TENSOR_QUANT16_ASYMM: (0, 65535),
-    OperandCode.TENSOR_QUANT16_SYMM: (0, 0),
-}
-
-
-def check_type(type_: OperandType) -> None:
-    """What `addOperand` asks of a type."""
-    code, scale, zero_point = type_.code, type_.scale, type_.zero_point
-    if not type_.is_tensor:
-        if type_.shape:
-            raise bad_data(f"a scalar {code.name} cannot have the shape {list(type_.shape)}")
-    elif prod(filter(None, type_.shape)) * type_.dtype.itemsize > _MAX_BYTES:
-        raise bad_data(f"a {code.name} of shape {list(type_.shape)} is larger than 4 GB")
-    if code in _ZERO_POINTS:
-        low, high = _ZERO_POINTS[code]
-        if not scale > 0:
-            raise bad_data(f"the scale of a {code.name} must be positive, not {scale}")
-        if not low <= zero_point <= high:
-            raise bad_data(f"the zero point of a {code.name} is {low} to {high}, not {zero_point}")
-    elif code != OperandCode.TENSOR_INT32 and (scale or zero_point):
-        raise bad_data(f"a {code.name} has no scale or zero point, but got {scale}, {zero_point}")
 
 
 def is_specified(type_: OperandType) -> bool:

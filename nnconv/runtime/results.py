@@ -1,7 +1,11 @@
 """A result code other than NO_ERROR, as an exception."""
 
+from collections.abc import Callable
+from typing import Any
+
 from nnconv.runtime.devices.base import DeviceError
 from nnconv.spec.enums import ResultCode
+from nnconv.spec.violation import Violation
 
 
 class ApiError(Exception):
@@ -34,6 +38,14 @@ def as_api_error(error: BaseException) -> ApiError:
     if isinstance(error, MemoryError):
         return ApiError(ResultCode.OUT_OF_MEMORY, "there is not enough memory")
     return ApiError(ResultCode.OP_FAILED, repr(error))
+
+
+def enforce(check: Callable[..., None], *arguments: Any) -> None:
+    """Run one of the spec's checks. A broken rule is BAD_DATA."""
+    try:
+        check(*arguments)
+    except Violation as violation:
+        raise bad_data(str(violation)) from None
 
 
 def check_index(index: int, count: int, what: str) -> None:

@@ -1,0 +1,42 @@
+"""`nnconv devices`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from nnconv.cli.session_flags import Backend, Library
+
+
+def devices(
+    backend: Backend = "auto",
+    library: Library = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List the devices that a program can run on."""
+    from nnconv.backend_nnapi.api import open_api
+    from nnconv.backend_nnapi.devices import list_devices, note_if_only_reference
+
+    found = list_devices(open_api(backend, library))
+    note_if_only_reference(found)
+    rows = [
+        {
+            "name": device.name,
+            "type": device.type.name.lower(),
+            "feature_level": device.feature_level,
+            "version": device.version,
+        }
+        for device in found
+    ]
+    typer.echo(json.dumps(rows, indent=2) if as_json else _table(rows))
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    if not rows:
+        return "Below API level 29, NNAPI does not name its devices, and chooses among them itself."
+    lines = [
+        [key.replace("_", " ") for key in rows[0]],
+        *([*map(str, row.values())] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
