@@ -5,7 +5,7 @@ import numpy as np
 from nnconv.runtime.kernels import fixed_point as fixed
 from nnconv.runtime.kernels.conversions import quantized_to
 from nnconv.runtime.kernels.fixed_point import Multiplier
-from nnconv.runtime.kernels.fused import REAL_RANGES, quantized_range
+from nnconv.runtime.kernels.fused import clamped_without_nan, quantized_range
 from nnconv.runtime.kernels.quantized import centred, is_quantized, saturated, tabulated, to_real
 from nnconv.runtime.kernels.registry import Run, kernel
 from nnconv.spec.enums import FuseCode, Op
@@ -41,14 +41,7 @@ def relu(a: Arguments, out: OperandType) -> Run:
     if is_quantized(out):
         bounds = np.array(quantized_range(activation, out), out.dtype)
         return lambda x: x.clip(*bounds)
-    low, high = map(np.float32, REAL_RANGES[activation])
-
-    def run(x: Array) -> Array:
-        y = x.clip(low, high)
-        # Unlike a fused activation, this one turns NaN into its lower bound.
-        return y if np.vdot(y, y) >= 0 else np.fmax(y, low)
-
-    return run
+    return lambda x: clamped_without_nan(x, activation)
 
 
 @kernel(Op.ELU)
@@ -80,6 +73,8 @@ def squash(a: Arguments, out: OperandType) -> Run:
     def on_bytes(x: Array) -> Array:
         steps = centred(x, a.x)
         scaled, radius = scaled_into_fixed_point(steps, a.x.scale, integer_bits=4)
+        # Only the signed routine saturates at the radius itself, which is 0 for scales from 8.
+        radius = radius + (out.dtype == np.uint8)
         inside = fixed.shift_right(function(scaled, 4), 31 - output_bits)
         result = np.select([steps <= -radius, steps >= radius], [-256, 256], inside)
         return saturated(result + out.zero_point, out)

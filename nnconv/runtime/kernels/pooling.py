@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnconv.runtime.kernels.accumulation import exact_dtype
-from nnconv.runtime.kernels.fused import FLOAT_MAX, clamper, quantized_range
+from nnconv.runtime.kernels.fused import clamped_without_nan, clamper, quantized_range
 from nnconv.runtime.kernels.layout import in_layout, nhwc_shape, padded
 from nnconv.runtime.kernels.quantized import Unary, is_quantized, limits, round_half_away
 from nnconv.runtime.kernels.reductions import summer
@@ -79,5 +79,5 @@ def max_pool(a: Arguments, out: OperandType) -> Run:
         largest = _pooler(np.maximum, limits(out)[0], geometry, shape)
         low, high = map(out.dtype.type, quantized_range(a.activation, out))
         return in_layout(lambda x: largest(x).clip(low, high), a.nchw)
-    largest, clamp = _pooler(np.maximum, -FLOAT_MAX, geometry, shape), clamper(a.activation)
-    return in_layout(lambda x: clamp(largest(x)), a.nchw)
+    largest = _pooler(np.fmax, -np.inf, geometry, shape)
+    return in_layout(lambda x: clamped_without_nan(largest(x), a.activation), a.nchw)
