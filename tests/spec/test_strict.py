@@ -82,7 +82,8 @@ def test_level(op, inputs, output, level):
             "smaller than the window",
         ),
         (Op.CONV_2D, [*FLOAT_CONV, 0, *STRIDE_1], f32(1, 4, 4, 3), "SAME or VALID"),
-        (Op.MAX_POOL_2D, [IMAGE, VALID, 2, 2, 5, 5, 0], f32(1, 1, 1, 2), "the window fits"),
+        (Op.MAX_POOL_2D, [IMAGE, VALID, 2, 2, 5, 5, 0], f32(1, 1, 1, 2), "no size is 0"),
+        (Op.MAX_POOL_2D, [IMAGE, VALID, 2, 2, 8, 8, 0], f32(1, 1, 1, 2), "the window fits"),
         (Op.RESHAPE, [f32(2), [1, 1, 1, 1, 2]], f32(1, 1, 1, 1, 2), "at most 4"),
         (Op.SLICE, [f32(5), [1], [0]], f32(1), "no size is 0"),
         (Op.SLICE, [f32(5), i32(1), [-1]], f32(2), "unless begin is known"),
@@ -117,6 +118,11 @@ def test_an_inner_operand_gets_the_required_scale_and_a_model_output_is_refused(
     checks.check_output(inferred, declared, is_model_output=False)
     with pytest.raises(checks.Violation):
         checks.check_output(inferred, declared, is_model_output=True)
+
+
+def test_a_window_that_nearly_fits_gives_an_empty_output_as_on_android():
+    inputs = list(map(operand, [f32(1, 3, 11, 19), VALID, 1, 3, 1, 4, 0]))
+    assert checks.infer_outputs(Op.AVERAGE_POOL_2D, inputs, [f32()]) == [f32(1, 0, 11, 19)]
 
 
 def test_bodies_are_checked_and_raise_the_level():

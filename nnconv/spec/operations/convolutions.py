@@ -108,15 +108,15 @@ def _windowed_shape(a: Arguments, channels: int) -> Shape:
     batch, height, width, _ = as_nhwc(a.x.shape, a.nchw)
     geometry = window(a)
     (top, bottom), (left, right) = geometry.padding
-    rows, columns = geometry.extent
+    (rows, columns), (down, across) = geometry.extent, geometry.stride
     spare_rows, spare_columns = height + top + bottom - rows, width + left + right - columns
     if top >= rows or bottom >= rows or left >= columns or right >= columns:
         rule = "padding is smaller than the window"
-    elif spare_rows < 0 or spare_columns < 0:
+    elif spare_rows <= -2 * down or spare_columns <= -2 * across:
         rule = "the window fits in the padded input"
     else:
-        down, across = geometry.stride
-        shape = batch, spare_rows // down + 1, spare_columns // across + 1, channels
+        # Android's division rounds toward 0, so a window that nearly fits gives an empty output.
+        shape = batch, max(spare_rows // down + 1, 0), max(spare_columns // across + 1, 0), channels
         return from_nhwc(shape, a.nchw)
     found = f"it spans {rows} × {columns} of {height} × {width} padded by {geometry.padding}"
     raise Violation(f"{a.op.name} requires that {rule}", found)
