@@ -1,0 +1,47 @@
+"""A fast device: it writes the model as a TFLite flatbuffer and runs it on LiteRT with XNNPACK.
+
+Results are within NNAPI's tolerances for each operation, but not the reference device's bit for
+bit: 8-bit results may differ by a step, float16 is computed in float32, and infinities are kept.
+"""
+
+import os
+from importlib.util import find_spec
+
+from nnconv.runtime.devices.base import Prepared, PrepareOptions
+from nnconv.spec.enums import DeviceType, FeatureLevel
+from nnconv.spec.graph import Model
+
+
+class XnnpackDevice:
+    """LiteRT is imported only when a model comes, so that listing the devices stays quick."""
+
+    name = "nnconv-xnnpack"
+    type = DeviceType.CPU
+    feature_level = FeatureLevel.FL8
+
+    @staticmethod
+    def is_installed() -> bool:
+        return find_spec("ai_edge_litert") is not None
+
+    @property
+    def version(self) -> str:
+        from importlib.metadata import version
+
+        return f"LiteRT {version('ai-edge-litert')}"
+
+    def supported_operations(self, model: Model) -> list[bool]:
+        from nnconv.runtime.devices.xnnpack.translation import translate
+
+        refusals = translate(model).refusals
+        return [number not in refusals for number in range(len(model.operations))]
+
+    def prepare(self, model: Model, options: PrepareOptions) -> Prepared:
+        from nnconv.runtime.devices.xnnpack.execution import PreparedModel
+
+        return PreparedModel(model, options.threads or default_threads())
+
+
+def default_threads() -> int:
+    """OMP_NUM_THREADS, which may list a count for each level of nesting, or else 1."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(int(outermost), 1) if outermost.isdecimal() else 1
