@@ -94,7 +94,8 @@ def map_file(size: int, protection: int, descriptor: int, offset: int) -> Memory
         reason = f"{descriptor} is not an open file descriptor"
         raise ApiError(ResultCode.OP_FAILED, reason) from None
     if not size:
-        raise bad_data("a memory cannot be empty")
+        # To mmap, a size of 0 would mean the whole file.
+        return Memory(np.zeros(0, np.uint8))
     lead = offset % mmap.ALLOCATIONGRANULARITY
     try:
         # Reading is always allowed, so that no protection can make an access fatal.

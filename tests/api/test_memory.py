@@ -56,8 +56,12 @@ def test_a_region_must_fit(nn, offset, length):
 def test_bad_files(nn, tmp_path):
     with fails(Result.OP_FAILED):
         nn.Memory_createFromFd(16, READ_WRITE, -1, 0)
-    with (tmp_path / "file").open("w+b") as file, fails(Result.BAD_DATA):
-        nn.Memory_createFromFd(0, READ_WRITE, file.fileno(), 0)
+    with (tmp_path / "file").open("w+b") as file:
+        file.write(A.tobytes())
+        file.flush()
+        empty = nn.new("Memory_createFromFd", 0, READ_WRITE, file.fileno(), 0)
+    with fails(Result.BAD_DATA):
+        nn.Execution_setInputFromMemory(nn.execution(), 0, None, empty, 0, 16)
 
 
 def test_what_would_crash_android_is_an_error(ours, tmp_path):
