@@ -166,6 +166,9 @@ def _dense(g: Graph, a: Arguments, y: Tensor, x: Tensor, w: Tensor, b: Tensor) -
 def _batch_matmul(g: Graph, a: Arguments, y: Tensor, first: Tensor, second: Tensor) -> Tensor:
     if y.dtype == INT:
         raise Unsupported("LiteRT has no product of int32 matrices")
+    if first is second:
+        # XNNPACK folds a transpose into the second operand by changing the tensor that both share.
+        second = g.reshape(second, second.shape)
     return g.emit("BATCH_MATMUL", y, first, second, adjX=a.adjoint_x, adjY=a.adjoint_y)
 
 

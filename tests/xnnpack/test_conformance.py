@@ -1,0 +1,28 @@
+from nnconv.spec.enums import Op
+from tests.spec import vectors
+from tests.xnnpack.conformance import check, is_claimed, with_constant_parameters
+
+UNCLAIMED = {
+    *(op for op in Op if "LSTM" in op.name or "RNN" in op.name or "ROI" in op.name),
+    *(Op.IF, Op.WHILE, Op.SVDF, Op.TOPK_V2, Op.FILL, Op.RANK),
+    *(Op.HASHTABLE_LOOKUP, Op.LSH_PROJECTION, Op.RANDOM_MULTINOMIAL),
+    *(Op.AXIS_ALIGNED_BBOX_TRANSFORM, Op.BOX_WITH_NMS_LIMIT, Op.DETECTION_POSTPROCESSING),
+    *(Op.GENERATE_PROPOSALS, Op.HEATMAP_MAX_KEYPOINT),
+}
+
+
+def test_every_claimed_vector_passes(shared):
+    passed = set()
+    for number, original in enumerate(vectors.read(shared / "cts" / "cases")):
+        vector = with_constant_parameters(original, also_weights=number % 2)
+        if is_claimed(vector):
+            assert not vector.fields["expect_failure"], vector.name
+            check(vector)
+            passed.update(operation.code for operation in vector.model.operations)
+    assert passed == set(Op) - UNCLAIMED
+
+
+def test_no_invalid_operation_is_claimed(shared):
+    for vector in vectors.read(shared / "cts" / "invalid"):
+        if vector.fields["rejected_by"].startswith("Execution"):
+            assert not is_claimed(with_constant_parameters(vector, False)), vector.name
