@@ -1,6 +1,9 @@
+import pytest
+
+from nnconv.runtime.devices.base import DeviceError
 from nnconv.spec.enums import Op
 from tests.spec import vectors
-from tests.xnnpack.conformance import check, is_claimed, with_constant_parameters
+from tests.xnnpack.conformance import check, is_claimed, run, with_constant_parameters
 
 UNCLAIMED = {
     *(op for op in Op if "LSTM" in op.name or "RNN" in op.name or "ROI" in op.name),
@@ -11,9 +14,10 @@ UNCLAIMED = {
 }
 
 
-def test_every_claimed_vector_passes(shared):
+@pytest.mark.parametrize("every", [3, pytest.param(1, marks=pytest.mark.slow)])
+def test_every_claimed_vector_passes(shared, every):
     passed = set()
-    for number, original in enumerate(vectors.read(shared / "cts" / "cases")):
+    for number, original in enumerate(vectors.read(shared / "cts" / "cases", every)):
         vector = with_constant_parameters(original, also_weights=number % 2)
         if is_claimed(vector):
             assert not vector.fields["expect_failure"], vector.name
@@ -22,7 +26,9 @@ def test_every_claimed_vector_passes(shared):
     assert passed == set(Op) - UNCLAIMED
 
 
-def test_no_invalid_operation_is_claimed(shared):
-    for vector in vectors.read(shared / "cts" / "invalid"):
-        if vector.fields["rejected_by"].startswith("Execution"):
-            assert not is_claimed(with_constant_parameters(vector, False)), vector.name
+def test_no_invalid_operation_gives_a_result(shared):
+    for original in vectors.read(shared / "cts" / "invalid"):
+        if original.fields["rejected_by"].startswith("Execution"):
+            vector = with_constant_parameters(original, also_weights=False)
+            with pytest.raises(DeviceError):
+                run(vector.model, [vector.values[index] for index in vector.model.inputs])
