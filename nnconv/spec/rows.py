@@ -72,7 +72,7 @@ class Stage(IntEnum):
     """Never on Android's reference device, though the API demands it."""
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     TENSOR = auto()
     SCALAR = auto()
     VECTOR = auto()

@@ -1,0 +1,170 @@
+"""Graph size, conversion time and run time, as ratios to each model's own runtime."""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import typer
+from threadpoolctl import threadpool_limits
+
+import nnconv
+from benchmarks import networks, page, peers
+from benchmarks.timing import Work, best_times
+from nnconv import hostlib
+
+API_LEVEL = 33
+FAST_DEVICE = "nnconv-xnnpack"
+IMAGE_SIZED = 128 * 128 * 3
+STREAMING_MODEL = "micro_wake_word_okay_nabu.tflite"
+_SPIN_SECONDS = 0.15
+
+
+class Case(NamedTuple):
+    model: Path
+    group: str
+    feeds: peers.Feeds
+
+    def convert(self) -> nnconv.Program:
+        shapes = {name: array.shape for name, array in self.feeds.items()}
+        return nnconv.convert(self.model, api_level=API_LEVEL, input_shapes=shapes)
+
+
+Figures = dict[str, float]
+Results = Sequence[tuple[Case, Figures]]
+
+
+def zoo_cases(zoo: Path) -> Iterator[Case]:
+    for entry in json.loads((zoo / "manifest.json").read_text()):
+        name = entry["file"]
+        if entry["family"] == "cnn" or name == STREAMING_MODEL:
+            with np.load(zoo / "inputs" / f"{name}.npz") as samples:
+                feeds = {key: samples[key][0] for key in entry["input_shapes"]}
+            group = "8-bit" if entry["precision"] in ("uint8", "int8") else "float"
+            yield Case(zoo / "models" / name, "stream" if name == STREAMING_MODEL else group, feeds)
+
+
+def random_case(model: Path, group: str, *shape: int) -> Case:
+    return Case(model, group, {"x": np.random.default_rng(0).standard_normal(shape, np.float32)})
+
+
+def graph_figures(case: Case, scratch: Path) -> Figures:
+    summary, source = case.convert().summary(), peers.workload(case.model, case.feeds)
+    operations = sum(summary["operations"].values())
+    figures = {
+        "Operations": operations,
+        "Operations ×": operations / source.operations,
+        "Multiply-adds, M": summary["multiply_adds"] / 1e6,
+        "Multiply-adds ×": summary["multiply_adds"] / source.multiply_adds,
+        "MB moved": summary["bytes_moved"] / 1e6,
+        "MB moved ×": summary["bytes_moved"] / source.bytes_moved,
+    }
+    if case.model.suffix == ".onnx":
+        works: dict[str, Work] = {
+            "ours": lambda: case.convert().save(scratch / "program.nnapi"),
+            "peer": lambda: peers.runner(case.model, case.feeds),
+        }
+        times = best_times(works, rounds=3)
+        figures["Convert ×"] = times["ours"] / times["peer"]
+    return figures
+
+
+def run_figures(case: Case) -> Figures:
+    program, figures = case.convert(), {}
+    for threads, label in ((1, ""), (2, ", 2 threads")):
+        works = {"peer": peers.runner(case.model, case.feeds, threads)}
+        with threadpool_limits(threads):
+            for name, device in (("numpy", None), ("XNNPACK", FAST_DEVICE)):
+                session = nnconv.Session(program, "bundled", device=device, threads=threads)
+                works[name] = partial(session.run, case.feeds)
+            times = best_times(works, rounds=7) if threads == 1 else _apart(works)
+        figures[f"Peer{label}, ms"] = times["peer"] * 1e3
+        figures |= {
+            f"{name}{label} ×": times[name] / times["peer"] for name in ("numpy", "XNNPACK")
+        }
+    return figures
+
+
+def _apart(works: dict[str, Work]) -> dict[str, float]:
+    """Idle threads spin for a while, which would slow another runtime that took the next turn."""
+    times: dict[str, float] = {}
+    for name, work in works.items():
+        time.sleep(_SPIN_SECONDS)
+        times |= best_times({name: work}, rounds=7)
+    return times
+
+
+def call_figures(case: Case, library: Path) -> Figures:
+    program = case.convert()
+    sessions = {
+        "numpy": nnconv.Session(program, "bundled"),
+        "numpy through the C library": nnconv.Session(program, "nnapi", library),
+        "XNNPACK": nnconv.Session(program, "bundled", device=FAST_DEVICE),
+    }
+    works: dict[str, Work] = {"Peer": peers.runner(case.model, case.feeds)}
+    works |= {name: partial(session.run, case.feeds) for name, session in sessions.items()}
+    times = best_times(works, rounds=7, calls=100)
+    return {f"{name}, µs": seconds * 1e6 for name, seconds in times.items()}
+
+
+def tabulate(results: Results, means: dict[str, Sequence[str]]) -> str:
+    """A row for each case, and for each entry of `means` one over the ratios of those groups."""
+    columns = list(dict.fromkeys(column for _, figures in results for column in figures))
+    rows = [(f"`{case.model.name}`", figures) for case, figures in results]
+    for title, groups in means.items():
+        chosen = [figures for case, figures in results if case.group in groups]
+        ratios = {c: [f[c] for f in chosen if c in f] for c in columns if c.endswith("×")}
+        mean = {c: statistics.geometric_mean(values) for c, values in ratios.items() if values}
+        rows.append((f"**Geometric mean, {title}**", mean))
+    cells = [[name, *(_number(row.get(column)) for column in columns)] for name, row in rows]
+    return page.table(["Model", *columns], cells)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if isinstance(value, int) or value >= 100 else f"{value:.2f}"
+
+
+def _measured(cases: Sequence[Case], measure: Callable[[Case], Figures]) -> Results:
+    with typer.progressbar(cases, file=sys.stderr) as progress:
+        return [(case, measure(case)) for case in progress]
+
+
+def main(
+    zoo: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="The folder of manifest.json.")
+    ],
+    write: Annotated[bool, typer.Option(help="Also put the tables in the docs.")] = False,
+) -> None:
+    """Measure the zoo's plain networks, a transformer, and the cost of a call."""
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        scratch = Path(folder)
+        encoder = networks.transformer(scratch / "transformer.onnx", tokens=128, width=256)
+        found = list(zoo_cases(zoo))
+        plain = [case for case in found if case.group != "stream"]
+        large = [case for case in plain if max(x.size for x in case.feeds.values()) >= IMAGE_SIZED]
+        transformer = random_case(encoder, "transformer", 1, 128, 256)
+        tiny = [case for case in found if case.group == "stream"]
+        tiny.append(random_case(networks.chain(scratch / "two_nodes.onnx", 2), "stream", 1, 16))
+
+        graphs = _measured([*plain, transformer], partial(graph_figures, scratch=scratch))
+        runs = _measured([*large, transformer], run_figures)
+        calls = _measured(tiny, partial(call_figures, library=hostlib.build(scratch)))
+    both = {"the zoo": ("float", "8-bit")}
+    blocks = [
+        *("### The graph and its conversion", tabulate(graphs, both)),
+        *("### A run", tabulate(runs, {"float": ["float"], "8-bit": ["8-bit"], **both})),
+        *("### A call on a tiny model", tabulate(calls, {})),
+    ]
+    page.publish("speed", blocks, page.PAGE if write else None)
+
+
+if __name__ == "__main__":
+    typer.run(main)
