@@ -14,6 +14,10 @@ from nnconv.spec.graph import Array, Model
 # numpy copies rows shorter than its buffer before it broadcasts over them, and ours are longer.
 _UFUNC_BUFFER = 1024
 
+# Once it has freed a block this large, glibc stops handing smaller ones back to the system, which
+# would cost a page fault for every 4 KB of every tensor. The block itself is never touched.
+np.empty(30 << 20, np.uint8)
+
 
 class ReferenceDevice:
     """Like Android's reference device, it accepts any model and finds mistakes as it computes."""

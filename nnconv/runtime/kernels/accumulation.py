@@ -34,44 +34,64 @@ class Requantizer:
     """Takes exact sums, held as floats, to 8 bits. The result equals `Multiplier.times`.
 
     Both of its roundings fit in one floor: `sum * real + 1/2 + sign(sum) * 2**-(shift + 1)`.
+    Channels for which floats would not give that exactly, often dead ones, are redone in integers.
     """
 
     def __init__(
-        self, multiplier: Multiplier, out: OperandType, activation: int, repeats: int = 1
+        self,
+        multiplier: Multiplier,
+        out: OperandType,
+        activation: int,
+        bias: Array,
+        reach: Array,
+        repeats: int = 1,
     ) -> None:
-        if multiplier.mantissa.size > 1:
-            multiplier = Multiplier(*(np.tile(part, repeats) for part in multiplier))
-        self._multiplier = multiplier
+        """`bias` and `reach`, a bound on the sums without it, have a value for each channel."""
+        self.dtype = exact_dtype(reach.max())
+        mantissa, exponent = (np.broadcast_to(part, bias.shape) for part in multiplier)
+        shift, largest = -exponent, reach + np.abs(bias)
+        exact = (shift >= 0) & ((shift <= _LONGEST_EXACT_SHIFT) | (largest < 2**21) & (shift < 22))
+        if self.dtype == FLOAT32:
+            exact &= largest <= 2**24
+        self._channels, self._redone = len(bias), np.flatnonzero(~exact)
+        self._redone_multiplier = Multiplier(mantissa[self._redone], exponent[self._redone])
+        self._redone_bias = bias[self._redone].astype(np.int64)
+
         # Results are made as unsigned bytes, so that the cast's truncation is a floor.
         self._signed_offset = -limits(out)[0]
         self._zero_point = out.zero_point + self._signed_offset
         self._low, self._high = (
             float(bound + self._signed_offset) for bound in quantized_range(activation, out)
         )
-        shift = -multiplier.exponent
-        # Past the longest shift a sum below 2**21 still has an exact product.
-        self._exact_below = 2**21 if shift.max() > _LONGEST_EXACT_SHIFT else np.inf
-        self._in_floats = shift.min() >= 0 and shift.max() <= 22
-        self._real = np.ldexp(multiplier.mantissa.astype(np.float64), -31 - shift.astype(np.int32))
-        self._nudge = np.where(shift > 0, 0.5 ** (shift + 1), 0).astype(np.float32)
-        self._offset = self._zero_point + 0.5 + self._nudge.astype(np.float64)
+
+        def along_row(values: Array) -> Array:
+            return values[0] if (values == values[0]).all() else np.tile(values, repeats)
+
+        nudge = np.where(shift > 0, 0.5 ** (shift + 1), 0)
+        self._row = len(bias) * repeats
+        self._bias = along_row(bias.astype(self.dtype))
+        self._real = along_row(mantissa * 0.5 ** (31 + shift))
+        self._offset = along_row(self._zero_point + 0.5 + nudge)
+        self._negative_offset = along_row(2 * nudge.astype(self.dtype))
 
     def write(self, sums: Array, out: Array) -> None:
-        """`sums` is overwritten."""
-        if not self._in_floats or (
-            self._exact_below < np.inf and max(sums.max(), -sums.min()) >= self._exact_below
-        ):
-            scaled = self._multiplier.times(sums.astype(np.int64)) + self._zero_point
-        else:
-            scaled = sums.astype(np.float64)
-            scaled *= self._real
-            if self._low < self._zero_point:
-                signs = sums.clip(-1, 0, sums)
-                signs *= 2 * self._nudge
-                scaled += signs
-            scaled += self._offset
-        unsigned = out.view(np.uint8)
-        np.copyto(unsigned, scaled.clip(self._low, self._high), "unsafe")
+        """Both are contiguous, and `sums` is overwritten."""
+        if self._redone.size:
+            redone = sums.reshape(-1, self._channels)[:, self._redone].astype(np.int64)
+            redone = self._redone_multiplier.times(redone + self._redone_bias) + self._zero_point
+        sums = sums.reshape(-1, self._row)
+        sums += self._bias
+        scaled = sums.astype(np.float64)
+        scaled *= self._real
+        scaled += self._offset
+        if self._low < self._zero_point:
+            negative = sums.clip(-1, 0, sums)
+            negative *= self._negative_offset
+            scaled += negative
+        if self._redone.size:
+            scaled.reshape(-1, self._channels)[:, self._redone] = redone
+        unsigned = out.reshape(sums.shape).view(np.uint8)
+        unsigned[...] = scaled.clip(self._low, self._high, scaled)
         if self._signed_offset:
             unsigned ^= 128
 
@@ -135,17 +155,14 @@ class _QuantizedLayer:
         # The input keeps its zero point, whose share of each sum is taken out of the bias.
         bias = bias - self.zero * total
         low, high = limits(a.x)
-        reach = (high - low) * magnitude + np.abs((high + low) * total)
-        self.dtype = exact_dtype((reach / 2 + np.abs(bias)).max())
-        self.weights = weights.astype(self.dtype, copy=False)
-        self._bias = np.tile(bias.astype(self.dtype), repeats)
+        reach = ((high - low) * magnitude + np.abs((high + low) * total)) / 2
         multiplier = product_multiplier(a.x, weights_type, out)
-        self._requantizer = Requantizer(multiplier, out, a.activation, repeats)
+        self._requantizer = Requantizer(multiplier, out, a.activation, bias, reach, repeats)
+        self.dtype = self._requantizer.dtype
+        self.weights = weights.astype(self.dtype, copy=False)
 
     def sums_for(self, out: Array) -> Array:
         return np.empty(out.shape, self.dtype)
 
     def finish(self, sums: Array, out: Array) -> None:
-        rows = sums.reshape(-1, self._bias.size)
-        rows += self._bias
-        self._requantizer.write(rows, out.reshape(rows.shape))
+        self._requantizer.write(sums, out)

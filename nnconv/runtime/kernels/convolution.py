@@ -5,37 +5,44 @@ from collections.abc import Callable
 import numpy as np
 
 from nnconv.runtime.kernels.accumulation import Layer, layer_of
-from nnconv.runtime.kernels.layout import in_layout, nhwc_shape, padded, row_blocks, windows
+from nnconv.runtime.kernels.layout import (
+    in_layout,
+    nhwc_shape,
+    padded,
+    row_blocks,
+    strided,
+    windows,
+)
 from nnconv.runtime.kernels.registry import Run, kernel, weight
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments, Shape
-from nnconv.spec.windows import Window, window
+from nnconv.spec.windows import window
 
-_BLOCK_ELEMENTS = 1 << 16
+_BLOCK_ELEMENTS = 1 << 18
 # BLAS packs the weights anew for each product, which fewer pixels than this do not repay.
 _BLOCK_PIXELS = 512
 
 
 def _by_blocks(
-    layer: Layer,
-    geometry: Window,
-    shape: Shape,
-    rows: int,
-    accumulate: Callable[[Array, Array], object],
+    a: Arguments, layer: Layer, shape: Shape, rows: int, accumulate: Callable[[Array, Array], None]
 ) -> Run:
-    """`accumulate(taps, sums)` fills a block's sums from its part of `windows`."""
-    batch, height, width, _ = shape
-    blocks = row_blocks(batch, height, max(rows, 1))
-    padding = ((0, 0), *geometry.padding)
+    """`accumulate(strip, sums)` fills a block's sums from the padded rows that it depends on."""
+    geometry, (batch, height, _, _) = window(a), shape
+    in_height, ((top, _), sides) = nhwc_shape(a.x, a.nchw)[1], geometry.padding
+    blocks = []
+    for images, band in row_blocks(batch, height, max(rows, 1)):
+        start = band.start * geometry.stride[0] - top
+        stop = (band.stop - 1) * geometry.stride[0] - top + geometry.extent[0]
+        padding = (0, 0), (max(-start, 0), max(stop - in_height, 0)), sides
+        blocks.append(((images, slice(max(start, 0), stop)), padding, (images, band)))
 
     def run(x: Array) -> Array:
-        taps = windows(padded(x, padding, layer.zero, layer.dtype), geometry, height, width)
         result = np.empty(shape, layer.result_dtype)
-        for block in blocks:
-            out = result[block]
+        for source, padding, target in blocks:
+            out = result[target]
             sums = layer.sums_for(out)
-            accumulate(taps[block], sums)
+            accumulate(padded(x[source], padding, layer.zero, layer.dtype), sums)
             layer.finish(sums, out)
         return result
 
@@ -65,11 +72,13 @@ def _dense(a: Arguments, out: OperandType) -> Run:
     depth, channels = layer.weights.shape
     run_axes = 2 if geometry.dilation[1] == 1 else 1
 
-    def accumulate(taps: Array, sums: Array) -> None:
-        patches = _gathered(taps, run_axes).reshape(-1, depth)
-        np.matmul(patches, layer.weights, sums.reshape(-1, channels))
+    pointwise = geometry.size == geometry.stride == (1, 1)
 
-    return _by_blocks(layer, geometry, shape, _product_rows(shape, depth), accumulate)
+    def accumulate(strip: Array, sums: Array) -> None:
+        patches = strip if pointwise else _gathered(windows(strip, geometry, sums.shape), run_axes)
+        np.matmul(patches.reshape(-1, depth), layer.weights, sums.reshape(-1, channels))
+
+    return _by_blocks(a, layer, shape, _product_rows(shape, depth), accumulate)
 
 
 def _grouped(a: Arguments, out: OperandType) -> Run:
@@ -78,12 +87,13 @@ def _grouped(a: Arguments, out: OperandType) -> Run:
     groups, (depth, channels) = a.groups, layer.weights.shape
     weights = layer.weights.reshape(depth, groups, -1).swapaxes(0, 1)
 
-    def accumulate(taps: Array, sums: Array) -> None:
+    def accumulate(strip: Array, sums: Array) -> None:
+        taps = windows(strip, geometry, sums.shape)
         by_group = np.moveaxis(taps.reshape(*taps.shape[:-1], groups, -1), -2, 0)
         patches = _gathered(by_group, 1).reshape(groups, -1, depth)
         np.matmul(patches, weights, sums.reshape(-1, groups, channels // groups).swapaxes(0, 1))
 
-    return _by_blocks(layer, geometry, shape, _product_rows(shape, depth * groups), accumulate)
+    return _by_blocks(a, layer, shape, _product_rows(shape, depth * groups), accumulate)
 
 
 def _depthwise(a: Arguments, out: OperandType, weights: Array) -> Run:
@@ -92,30 +102,24 @@ def _depthwise(a: Arguments, out: OperandType, weights: Array) -> Run:
     _, _, width, channels = shape
     layer = layer_of(a, weights, out, repeats=width)
     row_weights = np.tile(layer.weights, width).reshape(*geometry.size, width * channels)
-    down, tap_down = geometry.stride[0], geometry.dilation[0]
+    (down, across), (tap_down, tap_across) = geometry.stride, geometry.dilation
 
-    def with_adjacent_columns(taps: Array) -> Array:
-        """Copies the strided columns of each input row once, not once for each tap row."""
-        batch, rows = taps.shape[:2]
-        span = (rows - 1) * down + (geometry.size[0] - 1) * tap_down + 1
-        image, column = taps.strides[0], taps.strides[2]
-        source = np.lib.stride_tricks.as_strided(
-            taps,
-            (batch, span, geometry.size[1], width, channels),
-            (image, taps.strides[1] // down, taps.strides[4], column, taps.itemsize),
+    def accumulate(strip: Array, sums: Array) -> None:
+        image, row, column, item = strip.strides
+        tap = column * tap_across
+        if across > 1:
+            # Each tap's columns are copied together, so that its rows are contiguous again.
+            by_tap = (*strip.shape[:2], geometry.size[1], width, channels)
+            strip = _gathered(strided(strip, by_tap, (image, row, tap, column * across, item)), 1)
+            image, row, tap = strip.strides[:3]
+        lines = (*sums.shape[:2], width * channels)
+        taps = strided(
+            strip, (*geometry.size, *lines), (row * tap_down, tap, image, row * down, item)
         )
-        copy = np.ascontiguousarray(_gathered(source, 1))
-        image, row, tap, column, channel = copy.strides
-        strides = (image, row * down, column, row * tap_down, tap, channel)
-        return np.ndarray(taps.shape, copy.dtype, copy, strides=strides)
+        np.einsum("ijnhx,ijx->nhx", taps, row_weights, out=sums.reshape(lines))
 
-    def accumulate(taps: Array, sums: Array) -> None:
-        if geometry.stride[1] > 1:
-            taps = with_adjacent_columns(taps)
-        rows = taps.transpose(3, 4, 0, 1, 2, 5).reshape(*geometry.size, *sums.shape[:2], -1)
-        np.einsum("ijnhx,ijx->nhx", rows, row_weights, out=sums.reshape(rows.shape[2:]))
-
-    run = _by_blocks(layer, geometry, shape, _BLOCK_ELEMENTS // (width * channels), accumulate)
+    rows = _BLOCK_ELEMENTS // (width * channels * across)
+    run = _by_blocks(a, layer, shape, rows, accumulate)
     multiplier = channels // nhwc_shape(a.x, a.nchw)[3]
     return run if multiplier == 1 else lambda x: run(x.repeat(multiplier, axis=3))
 

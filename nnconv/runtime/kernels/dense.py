@@ -4,7 +4,6 @@ import numpy as np
 
 from nnconv.runtime.kernels.accumulation import (
     Requantizer,
-    exact_dtype,
     layer_of,
     product_multiplier,
 )
@@ -40,8 +39,10 @@ def batch_matmul(a: Arguments, out: OperandType) -> Run:
 
     if not is_quantized(out):
         return multiply
-    dtype = exact_dtype(255 * 255 * a.x.shape[-2 if adjoint_x else -1])
-    requantizer = Requantizer(product_multiplier(a.x, a.y, out), out, FuseCode.NONE)
+    reach = np.full(out.shape[-1], 255 * 255 * a.x.shape[-2 if adjoint_x else -1])
+    multiplier = product_multiplier(a.x, a.y, out)
+    requantizer = Requantizer(multiplier, out, FuseCode.NONE, np.zeros_like(reach), reach)
+    dtype = requantizer.dtype
 
     def run(x: Array, y: Array) -> Array:
         sums = multiply(x.astype(dtype) - a.x.zero_point, y.astype(dtype) - a.y.zero_point)

@@ -46,7 +46,7 @@ def padded(
     dtype: np.dtype[np.generic] | None = None,
 ) -> Array:
     """`x` as a contiguous array, with `padding` cells before and after each of its first axes."""
-    if not any(before or after for before, after in padding):
+    if not any(map(any, padding)):
         return np.ascontiguousarray(x, dtype)
     sizes = list(zip(x.shape, padding, strict=False))
     shape = [before + size + after for size, (before, after) in sizes]
@@ -62,16 +62,17 @@ def padded(
     return result
 
 
-def windows(image: Array, window: Window, height: int, width: int) -> Array:
+def strided(base: Array, shape: Shape, strides: Shape) -> Array:
+    """`as_strided` for a contiguous array, in a tenth of the time and with its bounds checked."""
+    return np.ndarray(shape, base.dtype, base, 0, strides)
+
+
+def windows(image: Array, window: Window, out_shape: Shape) -> Array:
     """A view of a padded, contiguous image: batch, row, column, tap row, tap column, channel."""
     batch, row, column, channel = image.strides
     (down, across), (tap_down, tap_across) = window.stride, window.dilation
-    return np.ndarray(
-        (len(image), height, width, *window.size, image.shape[3]),
-        image.dtype,
-        image,
-        strides=(batch, row * down, column * across, row * tap_down, column * tap_across, channel),
-    )
+    strides = batch, row * down, column * across, row * tap_down, column * tap_across, channel
+    return strided(image, (*out_shape[:3], *window.size, image.shape[3]), strides)
 
 
 def row_blocks(batch: int, height: int, rows: int) -> list[tuple[slice, slice]]:
@@ -80,5 +81,5 @@ def row_blocks(batch: int, height: int, rows: int) -> list[tuple[slice, slice]]:
         images = rows // height
         return [(slice(n, n + images), slice(0, height)) for n in range(0, batch, images)]
     rows = -(-height // round(height / rows))
-    tops = range(0, height, rows)
-    return [(slice(n, n + 1), slice(top, top + rows)) for n in range(batch) for top in tops]
+    bands = [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
+    return [(slice(n, n + 1), band) for n in range(batch) for band in bands]
