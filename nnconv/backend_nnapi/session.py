@@ -159,7 +159,7 @@ def _check_program(program: object, relax_float16: bool) -> None:
             f"a Session takes a Program, from nnconv.convert or nnconv.load, "
             f"not a {type(program).__name__}"
         )
-    if relax_float16 and any(notice.kind == "integer" for notice in program.notices):
+    if relax_float16 and program.carries_integers:
         raise InputError(
             "relax_float16 would give wrong results: this program carries integers in float32"
         )

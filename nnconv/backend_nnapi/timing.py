@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnconv.backend_nnapi.session import Session
-from nnconv.program.model import Port, Program
-from nnconv.program.steps import Cast
+from nnconv.program.model import Program
 from nnconv.spec.graph import Array
 
 
@@ -57,20 +56,3 @@ def _spread(seconds: Sequence[float]) -> dict[str, float] | None:
     quartiles = np.percentile(np.multiply(seconds, 1e3), [0, 25, 50, 75, 100]).tolist()
     names = "min", "q1", "median", "q3", "max"
     return {"count": len(seconds), **dict(zip(names, quartiles, strict=True))}
-
-
-def sample_inputs(program: Program) -> dict[str, Array]:
-    """Seeded values that the program accepts."""
-    random = np.random.default_rng(0)
-    return {port.name: _sample(port, random) for port in program.inputs}
-
-
-def _sample(port: Port, random: np.random.Generator) -> Array:
-    if port.dtype.kind == "f":
-        return np.asarray(random.random(port.shape), port.dtype)
-    if port.scale:
-        limits = np.iinfo(port.dtype)
-        return random.integers(limits.min, limits.max, port.shape, port.dtype, endpoint=True)
-    # Other integers may be indexes, and 0 is the only one that is sure to exist.
-    bounds = [step.bounds for step in port.steps if isinstance(step, Cast) and step.bounds]
-    return np.full(port.shape, np.clip(0, *bounds[0]) if bounds else 0, port.dtype)

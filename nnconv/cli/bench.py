@@ -1,39 +1,45 @@
 """`nnconv bench`."""
 
-import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from nnconv.cli import session_flags as flags
+from nnconv.cli import flags, session_flags
+from nnconv.cli.loading import load_program
+from nnconv.cli.terminal import print_json, print_text
 
 _SERIES = {"run": "run", "in_driver": "in driver", "on_hardware": "on hardware"}
 
 
 def bench(
-    program: Annotated[Path, typer.Argument(help="A .nnapi file.")],
+    program: flags.ProgramPath,
+    inputs: flags.InputFiles = None,
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs to time.")] = 20,
     warmup: Annotated[int, typer.Option(min=0, metavar="N", help="Runs to make first.")] = 1,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, in milliseconds.")] = False,
-    backend: flags.Backend = "auto",
-    library: flags.Library = None,
-    device: flags.Device = None,
-    preference: flags.Preference = None,
-    priority: flags.Priority = None,
-    compile_timeout: flags.CompileTimeout = None,
-    timeout: flags.Timeout = None,
-    loop_timeout: flags.LoopTimeout = None,
-    cache_dir: flags.CacheDir = None,
-    relax_float16: flags.RelaxFloat16 = False,
-    threads: flags.Threads = None,
-    burst: flags.Burst = True,
+    as_json: flags.Json = False,
+    backend: session_flags.Backend = "auto",
+    library: session_flags.Library = None,
+    device: session_flags.Device = None,
+    preference: session_flags.Preference = None,
+    priority: session_flags.Priority = None,
+    compile_timeout: session_flags.CompileTimeout = None,
+    timeout: session_flags.Timeout = None,
+    loop_timeout: session_flags.LoopTimeout = None,
+    cache_dir: session_flags.CacheDir = None,
+    relax_float16: session_flags.RelaxFloat16 = False,
+    threads: session_flags.Threads = None,
+    burst: session_flags.Burst = True,
 ) -> None:
-    """Time a program: compilation, warm-up, and the median and spread of its runs."""
-    from nnconv.backend_nnapi.timing import sample_inputs, summarize, time_program
-    from nnconv.program.file import load
+    """Time a program: compilation, warm-up, and the median and spread of its runs.
 
-    loaded = load(program)
+    Without --input, it runs on generated values.
+    """
+    from nnconv.backend_nnapi.timing import summarize, time_program
+    from nnconv.data.generated import generate_inputs
+    from nnconv.data.images import Normalization
+    from nnconv.data.samples import SampleFiles
+
+    loaded = load_program(program)
     options = {
         "device": device,
         "preference": preference,
@@ -46,12 +52,15 @@ def bench(
         "threads": threads,
         "burst": burst,
     }
-    inputs = sample_inputs(loaded)
+    if inputs:
+        sample = SampleFiles(inputs, Normalization()).read_one(loaded.inputs)
+    else:
+        sample = generate_inputs(loaded)
     device, timing = time_program(
-        loaded, inputs, runs, warmup, backend=backend, library=library, **options
+        loaded, sample, runs, warmup, backend=backend, library=library, **options
     )
     report = {"device": device, **summarize(timing)}
-    typer.echo(json.dumps(report, indent=2) if as_json else _text(report))
+    print_json(report) if as_json else print_text(_text(report))
 
 
 def _text(report: dict[str, Any]) -> str:

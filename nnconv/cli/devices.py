@@ -1,17 +1,16 @@
 """`nnconv devices`."""
 
-import json
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
+from nnconv.cli.flags import Json
 from nnconv.cli.session_flags import Backend, Library
+from nnconv.cli.terminal import print_json, print_text
 
 
 def devices(
     backend: Backend = "auto",
     library: Library = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """List the devices that a program can run on."""
     from nnconv.backend_nnapi.api import open_api
@@ -28,7 +27,7 @@ def devices(
         }
         for device in found
     ]
-    typer.echo(json.dumps(rows, indent=2) if as_json else _table(rows))
+    print_json(rows) if as_json else print_text(_table(rows))
 
 
 def _table(rows: list[dict[str, Any]]) -> str:

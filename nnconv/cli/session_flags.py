@@ -7,7 +7,7 @@ import typer
 
 
 def _flag(*names: str, metavar: str | None = None, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Runtime")
+    return typer.Option(*names, metavar=metavar, help=help)
 
 
 Backend = Annotated[

@@ -24,7 +24,7 @@ def install(table: int, level: int) -> None:
     """Fill a library's table. Threads that race here all write the same addresses."""
     runtime, handles = Runtime(FeatureLevel(level)), Handles()
     callbacks = [
-        ct.CFUNCTYPE(*map(ctypes_type, (function.c_result, *function.c_types)))(
+        ct.CFUNCTYPE(None, ct.c_void_p, *map(ctypes_type, function.c_types))(
             _Export(function, runtime[function.name], handles)
         )
         for function in capi.functions_at(runtime.feature_level)
@@ -35,7 +35,7 @@ def install(table: int, level: int) -> None:
 
 
 class _Export:
-    """One function as C calls it. No exception leaves it: ctypes would return garbage."""
+    """One function as the shim calls it: with the address of its result, then its arguments."""
 
     def __init__(
         self, function: capi.Function, implementation: Callable[..., Any], handles: Handles
@@ -48,14 +48,16 @@ class _Export:
         self._outs = [(each, span.start) for each, span in self._all if isinstance(each, Out)]
         first = function.parameters[0] if function.name.endswith("_free") else None
         self._frees = first if isinstance(first, Handle) else None
+        self._result = ctypes_type(function.c_result) or ct.c_int32
 
-    def __call__(self, *raw: Any) -> Any:
+    def __call__(self, result_address: int, *raw: Any) -> None:
         if self._frees and not raw[0]:
-            return None
+            return
         try:
-            return self._call(raw)
+            result = self._call(raw)
         except BaseException as error:
-            return self._fail(as_api_error(error), raw)
+            result = self._fail(as_api_error(error), raw)
+        self._result.from_address(result_address).value = result
 
     def _call(self, raw: tuple[Any, ...]) -> Any:
         handles = self._handles

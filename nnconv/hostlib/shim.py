@@ -62,16 +62,18 @@ def _spelled(c_type: str) -> str:
 
 
 def _definition(index: int, function: capi.Function) -> str:
-    result, types = _spelled(function.c_result), list(map(_spelled, function.c_types))
+    """Python stores over a result that says failure: a callback that raises returns garbage."""
+    types = list(map(_spelled, function.c_types))
     names = [f"a{position}" for position in range(len(types))]
     parameters = ", ".join(map("{} {}".format, types, names)) or "void"
-    call = f"(({result} (*)({', '.join(types) or 'void'}))python)({', '.join(names)})"
-    failure = 0 if function.value else int(ResultCode.OP_FAILED)
-    statement = f"if (python) {call}" if function.void else f"return python ? {call} : {failure}"
+    python = f"((void (*)({', '.join(['void *', *types])}))python)"
+    stored = "int32_t" if function.void else _spelled(function.c_result)
     return (
-        f"EXPORT {result} {function.symbol}({parameters}) {{\n"
+        f"EXPORT {_spelled(function.c_result)} {function.symbol}({parameters}) {{\n"
+        f"    {stored} result = {0 if function.value else int(ResultCode.OP_FAILED)};\n"
         f"    Entry python = entry({index});\n"
-        f"    {statement};\n"
+        f"    if (python) {python}({', '.join(['&result', *names])});\n"
+        f"    return{'' if function.void else ' result'};\n"
         "}\n"
     )
 

@@ -38,7 +38,7 @@ class Argument:
         self._value: Array | None = None
         if buffer is None:
             return
-        if not buffer.nbytes:
+        if not buffer.nbytes and not memory:
             raise bad_data(f"{name} has a buffer of no bytes")
         if is_specified(type_):
             needed = type_.nbytes
@@ -56,10 +56,11 @@ class Argument:
 
     def write(self, result: Array) -> bool:
         """Say whether the buffer was large enough. If not, it is left alone."""
-        if self.buffer is None:
-            return True
         target = self._value
         if target is None or target.shape != result.shape:
+            if self.buffer is None:
+                reason = f"{self.name} is omitted, and no operation's output is optional"
+                raise ApiError(ResultCode.OP_FAILED, reason)
             if not agrees(self.type.shape, result.shape):
                 raise ApiError(
                     ResultCode.OP_FAILED,
@@ -69,5 +70,5 @@ class Argument:
             if not self.sufficient:
                 return False
             target = view_as(self.buffer, self.type._replace(shape=result.shape))
-        np.copyto(target, result, casting="no")
+        np.copyto(target, result, "no")
         return True

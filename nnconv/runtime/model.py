@@ -94,11 +94,10 @@ class ModelBuilder:
     def identify(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         self._check_open()
         self._check_lists(inputs, outputs)
-        for index in (*inputs, *outputs):
-            if index in self._identified or model_checks.has_source(self._operands[index]):
-                raise bad_data(f"operand {index} is already a constant, an input or an output")
-            self._identified.add(index)
-        self._inputs, self._outputs = tuple(inputs), tuple(outputs)
+        self._inputs = tuple(inputs)
+        self._claim(inputs)
+        self._outputs = tuple(outputs)
+        self._claim(outputs)
 
     def relax(self, allow: bool) -> None:
         self._check_open()
@@ -121,6 +120,12 @@ class ModelBuilder:
         if self._level < max(FeatureLevel):
             model_checks.check_level(model, self._level)
         self._model = model
+
+    def _claim(self, indexes: Sequence[int]) -> None:
+        for index in indexes:
+            if index in self._identified or model_checks.has_source(self._operands[index]):
+                raise bad_data(f"operand {index} is already a constant, an input or an output")
+            self._identified.add(index)
 
     def _check_parts(self) -> None:
         listed = {*self._inputs, *self._outputs}

@@ -147,6 +147,15 @@ def test_a_wrong_output_shape_fails_when_computed(nn):
         nn.Execution_getOutputOperandRank(execution, 0)
 
 
+def test_an_output_cannot_be_omitted(nn):
+    execution = nn.execution()
+    nn.Execution_setInput(execution, 0, None, A)
+    nn.Execution_setInput(execution, 1, None, B)
+    nn.Execution_setOutput(execution, 0, None, None)
+    with fails(Result.OP_FAILED):
+        nn.Execution_compute(execution)
+
+
 def test_any_byte_but_zero_is_true(nn):
     flags = OperandType(Code.TENSOR_BOOL8, (4,))
     model = nn.operands(flags, flags, flags)

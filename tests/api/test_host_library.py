@@ -141,11 +141,31 @@ def test_a_python_without_nnconv_can_load_it(host_library, tmp_path):
     assert printed == "0 True\n"
 
 
+def test_a_call_after_python_has_ended_is_harmless(host_library):
+    script = (
+        "import ctypes, sys; nn = ctypes.CDLL(sys.argv[1]); model = ctypes.c_void_p(); "
+        "print(nn.ANeuralNetworksModel_create(ctypes.byref(model))); "
+        "ctypes.CDLL(None).__cxa_atexit(nn.ANeuralNetworksModel_free, model, None)"
+    )
+    assert output_of(sys.executable, "-c", script, host_library) == "0\n"
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupted_callback_reports_failure(host_library, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    nn = Client(open_api("nnapi", host_library))
+    assert nn.getDeviceCount() > 0
+    monkeypatch.setattr("nnconv.hostlib.exports._Export.__call__", interrupted)
+    with fails(Result.OP_FAILED):
+        nn.getDeviceCount()
+
+
 def test_pytorch_runs_unchanged(host_library):
     if not importlib.util.find_spec("torch"):
         pytest.skip("torch is not installed")
-    folders = [str(host_library.parent), *os.environ.get("LD_LIBRARY_PATH", "").split()]
-    environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(folders)}
+    environment = os.environ | {"LD_LIBRARY_PATH": str(host_library.parent)}
     printed = output_of(sys.executable, HERE / "torch_client.py", env=environment)
     float_error, quantized_error = map(float, printed.split())
     assert float_error < 1e-5
