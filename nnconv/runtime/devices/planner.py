@@ -19,6 +19,8 @@ from nnconv.spec.graph import Array, Model, Operand, OperandType, Operation
 from nnconv.spec.operations import OPERATIONS
 from nnconv.spec.rows import DATA_DEPENDENT
 
+_SMALL_CONSTANT = 128
+
 
 class PlannedModel:
     """A model with a plan for each set of omitted inputs, made when it is first needed.
@@ -57,6 +59,13 @@ class PlannedModel:
 
 def _is_known(t: OperandType) -> bool:
     return not t.is_tensor or (bool(t.shape) and 0 not in t.shape)
+
+
+def _traits(x: Operand) -> object:
+    """Equal for operands that a kernel cannot tell apart. Large constants go by identity."""
+    if x.value is None:
+        return x.type, x.omitted
+    return (x.type, x.value.tobytes()) if x.value.nbytes <= _SMALL_CONSTANT else x
 
 
 def _plan_body(model: Model, given: Sequence[Operand | None]) -> control_flow.Body:
@@ -139,8 +148,7 @@ class _Planner:
         """None if the output types cannot be known until the operation runs."""
         if not self._type_slots.keys().isdisjoint(operation.inputs):
             return None
-        traits = [x.type if x.value is None and not x.omitted else x for x in inputs]
-        key = operation.code, *traits, *outputs
+        key = operation.code, *map(_traits, inputs), *outputs
         if key not in self._settled:
             self._settled[key] = None
             if not _unvalued(operation.code, inputs):
@@ -183,10 +191,10 @@ class _Planner:
     ) -> None:
         op, sources, targets = operation
         a, types = bind(op, inputs), [output.type for output in outputs]
+        if any(x.omitted for x in inputs):
+            raise a.violation("no input is omitted")
         if op == Op.WHILE:
             run = control_flow.loop(a, _plan_body, len(targets))
-        elif inputs[0].omitted:
-            raise a.violation("condition is not omitted")
         else:
             run = control_flow.branch(a, _plan_body)
         reads = [self._slot(i) for i in sources if self._operands[i].type.code != OperandCode.MODEL]

@@ -49,10 +49,10 @@ class Requantizer:
         """`bias` and `reach`, a bound on the sums without it, have a value for each channel."""
         self.dtype = exact_dtype(reach.max())
         mantissa, exponent = (np.broadcast_to(part, bias.shape) for part in multiplier)
-        shift, largest = -exponent, reach + np.abs(bias)
-        exact = (shift >= 0) & ((shift <= _LONGEST_EXACT_SHIFT) | (largest < 2**21) & (shift < 22))
+        shift = -exponent
+        exact = (shift >= 0) & (shift <= _LONGEST_EXACT_SHIFT)
         if self.dtype == FLOAT32:
-            exact &= largest <= 2**24
+            exact &= reach + np.abs(bias) <= 2**24
         self._channels, self._redone = len(bias), np.flatnonzero(~exact)
         self._redone_multiplier = Multiplier(mantissa[self._redone], exponent[self._redone])
         self._redone_bias = bias[self._redone].astype(np.int64)
