@@ -1,0 +1,1 @@
+"""The inputs of a model: read from array and image files, or made up."""
