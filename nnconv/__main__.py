@@ -1,0 +1,5 @@
+"""`python -m nnconv`."""
+
+from nnconv.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `nnconv` command."""
+
+from nnconv.cli.app import main
+
+__all__ = ["main"]

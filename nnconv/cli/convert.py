@@ -1,0 +1,111 @@
+"""`nnconv convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnconv.cli import flags, values
+from nnconv.cli.loading import check_outputs
+from nnconv.cli.terminal import print_json, print_text, progress_line, tell
+
+_SUFFIX = ".nnapi"
+_VERIFIED_SAMPLES = 16
+
+
+def convert(
+    model: flags.ModelPath,
+    out: Annotated[
+        Path | None,
+        typer.Option("-o", "--out", metavar="FILE", help="By default, MODEL's name with .nnapi."),
+    ] = None,
+    api_level: Annotated[int, typer.Option(metavar="N", help="The app's minSdk, from 27 up.")] = 29,
+    input_shapes: flags.InputShapes = None,
+    dims: flags.Dims = None,
+    constants: flags.Constants = None,
+    inputs: flags.CutInputs = None,
+    outputs: flags.CutOutputs = None,
+    states: flags.States = None,
+    signature: flags.Signature = None,
+    quantize: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="uint8, int8 or float16.")
+    ] = None,
+    calibration: Annotated[
+        list[str] | None,
+        flags.repeated(
+            metavar="[NAME=]PATH", help="Typical inputs: an .npz, or a folder of .npy or images."
+        ),
+    ] = None,
+    keep_float: Annotated[
+        list[str] | None,
+        flags.repeated(metavar="PATTERN", help="Leave the layers named so unquantized: 'head*'."),
+    ] = None,
+    mean: flags.Mean = None,
+    std: flags.Std = None,
+    bgr: flags.Bgr = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Write the file only if it agrees with the model.")
+    ] = False,
+    tolerance: flags.Tolerance = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Convert an ONNX or TFLite model to a .nnapi program."""
+    out, outputs = _file_among(out, outputs or [])
+    options = values.source_options(
+        input_shapes, dims, constants, inputs, outputs, states, signature
+    )
+    from nnconv.data.samples import SampleFiles
+    from nnconv.frontends.detect import detect_format
+
+    normalization = values.normalization(mean, std, bgr)
+    detect_format(model)
+    out = _destination(model, out)
+    check_outputs([out], [model, *(constants or []), *(calibration or [])])
+    files = SampleFiles(calibration, normalization) if calibration else None
+    from nnconv import conversion
+    from nnconv.reports.overview import overview_text
+
+    report = None
+    with progress_line() as progress:
+        program = conversion.convert(
+            model,
+            api_level=api_level,
+            quantize=quantize and quantize.lower(),
+            calibration=files,
+            keep_float=keep_float or (),
+            progress=progress,
+            **options,
+        )
+        if verify or tolerance is not None:
+            from nnconv import verification
+
+            samples = _VERIFIED_SAMPLES if files else None
+            report = verification.verify(
+                model, program, files, tolerance=tolerance, samples=samples, progress=progress
+            )
+    passed = report is None or report.ok
+    if passed:
+        program.save(out)
+    summary = program.summary()
+    if as_json:
+        verified = {"verify": report.summary()} if report is not None else {}
+        print_json({"file": str(out) if passed else None, **summary, **verified})
+    else:
+        print_text(overview_text(program, summary) + ("" if report is None else f"\n\n{report}"))
+    tell(f"wrote {out}" if passed else f"error: {out} was not written; --verify stood in the way")
+    raise typer.Exit(0 if passed else 1)
+
+
+def _file_among(out: Path | None, outputs: list[str]) -> tuple[Path | None, list[str]]:
+    """`--output` names a tensor, but `--output model.nnapi` can only mean the file."""
+    files = [name for name in outputs if name.lower().endswith(_SUFFIX)]
+    if out is None and len(files) == 1:
+        return Path(files[0]), [name for name in outputs if name not in files]
+    return out, outputs
+
+
+def _destination(model: Path, out: Path | None) -> Path:
+    stem = model.stem if model.suffix.lower() in (".onnx", ".tflite") else model.name
+    if out is None:
+        return model.with_name(stem + _SUFFIX)
+    return out / (stem + _SUFFIX) if out.is_dir() else out

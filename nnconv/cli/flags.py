@@ -1,0 +1,66 @@
+"""The arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def repeated(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=f"{help} May be repeated.")
+
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.")]
+ProgramPath = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .nnapi file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a page with the graph and its layers.")
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        metavar="SHARE",
+        help="The error that an output may have, as a share of its full scale, such as 0.01.",
+    ),
+]
+
+# How a source model is read.
+InputShapes = Annotated[
+    list[str] | None,
+    repeated("--input-shape", metavar="NAME=SHAPE", help="Size an input: x=1,3,224,224."),
+]
+Dims = Annotated[
+    list[str] | None, repeated("--dim", metavar="NAME=N", help="Fix a symbolic size: batch=1.")
+]
+Constants = Annotated[
+    list[str] | None,
+    repeated("--constant", metavar="NAME=VALUE", help="Fix an input to a number, list or .npy."),
+]
+CutInputs = Annotated[
+    list[str] | None, repeated("--input", metavar="TENSOR", help="Start the graph at this tensor.")
+]
+CutOutputs = Annotated[
+    list[str] | None, repeated("--output", metavar="TENSOR", help="End the graph at this tensor.")
+]
+States = Annotated[
+    list[str] | None,
+    repeated("--state", metavar="OUTPUT=INPUT", help="Feed an output back in on the next run."),
+]
+Signature = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of a TFLite model's signatures to take.")
+]
+
+# How data is read.
+InputFiles = Annotated[
+    list[str] | None,
+    repeated(
+        "-i", "--input", metavar="[NAME=]PATH", help="A .npy or .npz file, an image, or a folder."
+    ),
+]
+Mean = Annotated[
+    str | None,
+    typer.Option(metavar="R,G,B", help="The model takes (pixel - mean) / std, of pixels 0 to 255."),
+]
+Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="See --mean.")]
+Bgr = Annotated[bool, typer.Option("--bgr", help="The model takes blue first.")]

@@ -1,0 +1,80 @@
+"""`nnconv run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnconv.cli import flags, session_flags, values
+from nnconv.cli.loading import check_outputs, load_program
+from nnconv.cli.terminal import print_json, print_text, progress_line, tell
+from nnconv.progress import track
+
+
+def run(
+    program: flags.ProgramPath,
+    inputs: flags.InputFiles = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Save the outputs as .npz or .npy."),
+    ] = None,
+    each: Annotated[
+        bool,
+        typer.Option(
+            "--each", help="Run several samples in order, keeping state, and stack the outputs."
+        ),
+    ] = False,
+    mean: flags.Mean = None,
+    std: flags.Std = None,
+    bgr: flags.Bgr = False,
+    as_json: flags.Json = False,
+    backend: session_flags.Backend = "auto",
+    library: session_flags.Library = None,
+    device: session_flags.Device = None,
+    preference: session_flags.Preference = None,
+    priority: session_flags.Priority = None,
+    compile_timeout: session_flags.CompileTimeout = None,
+    timeout: session_flags.Timeout = None,
+    loop_timeout: session_flags.LoopTimeout = None,
+    cache_dir: session_flags.CacheDir = None,
+    relax_float16: session_flags.RelaxFloat16 = False,
+    threads: session_flags.Threads = None,
+    burst: session_flags.Burst = True,
+) -> None:
+    """Run a program on arrays or images, and show or save its outputs."""
+    import numpy as np
+
+    from nnconv.backend_nnapi.session import Session
+    from nnconv.data.arrays import write_arrays
+    from nnconv.data.samples import SampleFiles
+    from nnconv.reports.outputs import describe_outputs, outputs_text
+
+    files = SampleFiles(inputs or [], values.normalization(mean, std, bgr))
+    loaded = load_program(program)
+    check_outputs([output], [program, *(inputs or [])])
+    samples = files.read(loaded.inputs) if each and inputs else [files.read_one(loaded.inputs)]
+    with (
+        Session(
+            loaded,
+            backend,
+            library,
+            device,
+            preference=preference,
+            priority=priority,
+            compile_timeout=compile_timeout,
+            timeout=timeout,
+            loop_timeout=loop_timeout,
+            cache_dir=cache_dir,
+            relax_float16=relax_float16,
+            threads=threads,
+            burst=burst,
+        ) as session,
+        progress_line() as progress,
+    ):
+        runs = [session.run(sample) for sample in track(samples, progress, "Running")]
+    results = {name: np.stack([run[name] for run in runs]) for name in runs[0]} if each else runs[0]
+    if output:
+        write_arrays(output, results)
+        tell(f"wrote {output}")
+    described = describe_outputs(loaded, results)
+    print_json({"outputs": described}) if as_json else print_text(outputs_text(described))

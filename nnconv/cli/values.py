@@ -1,0 +1,114 @@
+"""Turn what was typed after a flag into the argument that it stands for."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from nnconv.data.images import Normalization
+
+T = TypeVar("T")
+
+
+def source_options(
+    input_shapes: list[str] | None,
+    dims: list[str] | None,
+    constants: list[str] | None,
+    inputs: list[str] | None,
+    outputs: list[str] | None,
+    states: list[str] | None,
+    signature: str | None,
+) -> dict[str, Any]:
+    """Those keywords of `convert` that say how to read a source model, and that were given."""
+    options = {
+        "input_shapes": by_name("--input-shape", input_shapes, shape, "x=1,3,224,224"),
+        "dims": by_name("--dim", dims, int, "batch=1"),
+        "constants": by_name("--constant", constants, constant, "rate=16000 or x=value.npy"),
+        "inputs": inputs,
+        "outputs": outputs,
+        "state": name_pairs("--state", states),
+        "signature": signature,
+    }
+    return {keyword: value for keyword, value in options.items() if value}
+
+
+def by_name(
+    flag: str, texts: list[str] | None, parse: Callable[[str], T], example: str
+) -> dict[str, T]:
+    """A name may hold "=" itself, so the last one ends it. With none, the last ":" does."""
+    values: dict[str, T] = {}
+    for text in texts or ():
+        name, _, value = text.rpartition("=" if "=" in text else ":")
+        name = name.strip()
+        try:
+            if not name:
+                raise ValueError
+            parsed = parse(value.strip())
+        except (ValueError, RecursionError):
+            raise wrong(flag, f"{text!r} is not of the form {example}") from None
+        if name in values:
+            raise wrong(flag, f"{name!r} is given twice")
+        values[name] = parsed
+    return values
+
+
+def name_pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    """Two names apart by "=", or by " = " where either holds "=" itself."""
+    pairs = {}
+    for text in texts or ():
+        names = text.split(" = " if " = " in text else "=")
+        if len(names) != 2 or not all(names):
+            raise wrong(
+                flag, f"{text!r} is not of the form a=b; if a name holds '=', write 'a = b'"
+            )
+        if names[0] in pairs:
+            raise wrong(flag, f"{names[0]!r} is given twice")
+        pairs[names[0]] = names[1]
+    return pairs
+
+
+def shape(text: str) -> tuple[int, ...]:
+    """1,3,224,224 or 1x3x224x224 or [1, 3, 224, 224], and [] for a scalar."""
+    if not text:
+        raise ValueError
+    return tuple(map(int, _items(text, r"\s*[,xX×*]\s*|\s+")))
+
+
+def constant(text: str) -> Any:
+    """A number, a truth value, a list of those, or the array in a file."""
+    if text.lower().endswith(".npy"):
+        from nnconv.data.arrays import list_arrays
+
+        return list_arrays(Path(text))[0].read()
+    if "," in text and not text.startswith("["):
+        text = f"[{text.strip('(),')}]"
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return float(text)
+
+
+def normalization(mean: str | None, std: str | None, bgr: bool) -> "Normalization":
+    from nnconv.data.images import Normalization
+
+    return Normalization(_numbers("--mean", mean), _numbers("--std", std), bgr)
+
+
+def wrong(flag: str, message: str) -> typer.BadParameter:
+    return typer.BadParameter(message, param_hint=flag)
+
+
+def _numbers(flag: str, text: str | None) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, _items(text or "", r"\s*,\s*|\s+")))
+    except ValueError:
+        raise wrong(flag, f"{text!r} is not of the form 127.5 or 123.7,116.3,103.5") from None
+
+
+def _items(text: str, separator: str) -> list[str]:
+    inner = text.strip("[](){} ").removesuffix(",")
+    return re.split(separator, inner) if inner else []

@@ -1,0 +1,66 @@
+"""A program in a few lines."""
+
+from collections import Counter
+from typing import Any
+
+from nnconv.program.model import Notice, Port, Program
+from nnconv.reports.text import amount, counted, some, table
+from nnconv.spec.enums import Op
+
+_KINDS_SHOWN = 6
+_NOTICE_LABELS = {"float": "stays float", "driver": "driver risk", "approximation": "approximate"}
+_ANDROID = {27: "8.1", 28: "9", 29: "10", 30: "11", 31: "12", 33: "13"}
+
+
+def overview(program: Program, summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """A label and a fact for each line. `summary` is the program's own."""
+    operations = [f"{count} {name}" for name, count in summary["operations"].items()]
+    total = sum(summary["operations"].values())
+    level = program.api_level
+    lines = [("input", _port(port)) for port in program.inputs]
+    lines += [("output", _port(port)) for port in program.outputs]
+    if program.states:
+        lines.append(("state", some([repr(state.name) for state in program.states])))
+    lines += [
+        ("operations", f"{total:,}: {some(operations, _KINDS_SHOWN)}"),
+        ("precision", _precision(program)),
+        (
+            "size",
+            f"{amount(summary['weight_bytes'], 'B')} of weights, "
+            f"{amount(summary['multiply_adds'])} multiply-adds, "
+            f"{amount(summary['bytes_moved'], 'B')} moved",
+        ),
+        ("needs", f"API level {level} (Android {_ANDROID.get(level, '?')}) or later"),
+    ]
+    if program.metadata:
+        lines.append(("carries", some(list(program.metadata))))
+    return lines + [_notice(notice) for notice in program.notices]
+
+
+def overview_text(program: Program, summary: dict[str, Any]) -> str:
+    return table(overview(program, summary))
+
+
+def _port(port: Port) -> str:
+    quantization = f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else ""
+    return f"{port}{quantization}"
+
+
+def _precision(program: Program) -> str:
+    """Operations by the type that they compute."""
+    types = Counter(
+        model.operands[operation.outputs[0]].type.dtype.name
+        for model in program.models
+        for operation in model.operations
+        if operation.outputs and operation.code not in (Op.QUANTIZE, Op.DEQUANTIZE)
+    )
+    if len(types) == 1:
+        return f"all {next(iter(types))}"
+    return ", ".join(f"{count:,} in {name}" for name, count in types.most_common()) or "8 bits"
+
+
+def _notice(notice: Notice) -> tuple[str, str]:
+    names = [repr(name) for name in notice.layers]
+    where = f"{counted(len(names), 'layer')}: {some(names, 2)}" if len(names) > 1 else some(names)
+    text = f"{notice.text} ({where})" if names else notice.text
+    return _NOTICE_LABELS.get(notice.kind, notice.kind), text

@@ -1,0 +1,190 @@
+"""Measure the error that each layer adds, when it is given the source's own inputs to it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from nnconv.program.boundary import from_operand, to_operand
+from nnconv.program.model import Layer, Program, SourceTensor
+from nnconv.reports.layers import layers_of
+from nnconv.spec.enums import Op
+from nnconv.spec.graph import Array, OperandType
+from nnconv.verification.difference import Difference, deviation
+from nnconv.verification.outputs import OutputComparison
+from nnconv.verification.probe import Probe, comparable_tensors, decoded, encoded, stored_like
+from nnconv.verification.reference import Reference, Sample
+
+OpenSession = Callable[[Program], AbstractContextManager[Any]]
+
+# Most of their channels are meant to be too small for the output's steps.
+_PROBABILITIES = (Op.SOFTMAX, Op.LOGISTIC)
+
+
+@dataclass
+class Noise:
+    """A difference, with its sums by channel: one large channel would hide all the others."""
+
+    overall: Difference = field(default_factory=Difference)
+    by_channel: bool = False
+    _signal: Any = 0.0
+    _noise: Any = 0.0
+
+    def add(self, actual: Array, expected: Array) -> None:
+        self.overall.add(actual, expected)
+        if self.by_channel:
+            error, finite = deviation(actual, expected)
+            others = tuple(range(error.ndim - 1))
+            self._signal += np.square(finite).sum(others)
+            self._noise += np.square(error).sum(others)
+
+    @property
+    def ratio(self) -> float:
+        """Noise over signal, of the whole tensor or of its median channel if that is worse."""
+        live = np.asarray(self._signal) > 0
+        median = np.median(self._noise[live] / self._signal[live]) if live.any() else 0
+        return max(self.overall.noise_ratio, float(median))
+
+
+@dataclass
+class Measured:
+    """One tensor, as `layer` computes it. `step` is 0 unless either side holds it in 8 bits.
+
+    `own` is its noise when the layer has the source's inputs, and `arithmetic` the same beside
+    the nearest values that the operand can hold. `rounding` is the noise of those nearest values.
+    """
+
+    tensor: str
+    layer: Layer
+    step: float
+    own: Noise
+    rounding: Noise
+    arithmetic: Difference = field(default_factory=Difference)
+    accumulated: Difference = field(default_factory=Difference)
+    inherited: float = 0.0
+    notices: frozenset[str] = frozenset()
+    is_index: bool = False
+
+    @property
+    def added(self) -> float:
+        """Noise over signal, less what came from the rounding of the layer's inputs."""
+        return max(self.own.ratio - self.inherited, min(self.rounding.ratio, self.own.ratio))
+
+
+def measure_layers(
+    reference: Reference,
+    program: Program,
+    samples: Iterable[Sample],
+    open_session: OpenSession,
+    accumulate: bool,
+) -> list[Measured]:
+    """In the order in which they run. Noise so far takes a second run, so it must be asked for."""
+    model = program.model
+    tensors = comparable_tensors(program, reference.model.tensors)
+    measured = _blank(reference, program, tensors)
+    outputs = [OutputComparison(program, place) for place in range(len(program.outputs))]
+    isolated, chained = Probe(program, tensors, True), Probe(program, tensors, False)
+    run_source = reference.start(list(dict.fromkeys(each.name for each in tensors.values())))
+    with ExitStack() as stack:
+        session = stack.enter_context(open_session(isolated.program))
+        whole = stack.enter_context(open_session(chained.program)) if accumulate else None
+        for sample in samples:
+            expected = run_source(sample)
+            inputs = {
+                index: to_operand(port, sample[port.name])
+                for index, port in zip(model.inputs, program.inputs, strict=False)
+            }
+            exact = {
+                index: stored_like(model.operands[index].type, each, expected.tensors[each.name])
+                for index, each in tensors.items()
+            }
+            nearest = {i: encoded(model.operands[i].type, array) for i, array in exact.items()}
+            results = isolated.run(session, inputs | {i: nearest[i] for i in isolated.replaced})
+            so_far = chained.run(whole, inputs) if whole else {}
+            for index in tensors:
+                arrays = (results[index], nearest[index], so_far.get(index))
+                _add(measured[index], model.operands[index].type, exact[index], *arrays)
+            for output, array in zip(outputs, expected.outputs, strict=True):
+                output.add(from_operand(output.port, results[output.operand]), array)
+    for output in outputs:
+        if output.operand in measured and output.operand not in tensors:
+            _take_over(measured[output.operand], output)
+    _trace_inputs(program, measured)
+    return list(measured.values())
+
+
+def _blank(
+    reference: Reference, program: Program, tensors: Mapping[int, SourceTensor]
+) -> dict[int, Measured]:
+    model, measured = program.model, {}
+    names = dict(zip(model.outputs, reference.outputs, strict=False))
+    names |= {index: tensor.name for index, tensor in tensors.items()}
+    probabilities: set[int] = set()
+    for layer, operation in zip(layers_of(program, model), model.operations, strict=True):
+        for index in operation.outputs:
+            operand = model.operands[index].type
+            source = model.operands[operation.inputs[0]].type
+            same_grid = (source.scale, source.zero_point) == (operand.scale, operand.zero_point)
+            if operation.code in _PROBABILITIES or (
+                operation.inputs[0] in probabilities and same_grid
+            ):
+                probabilities.add(index)
+            if index in names:
+                grid = reference.model.grid(names[index])
+                step = max(operand.scale, grid.scale if grid else 0)
+                channels = bool(operand.scale) and index not in probabilities
+                noises = [Noise(by_channel=channels and prod(operand.shape) > 1) for _ in range(2)]
+                measured[index] = Measured(names[index], layer, step, *noises)
+                measured[index].is_index = operand.dtype.kind != "f" and not step
+    return measured
+
+
+def _add(
+    measured: Measured,
+    operand: OperandType,
+    exact: Array,
+    result: Array,
+    nearest: Array,
+    so_far: Array | None,
+) -> None:
+    result, nearest = decoded(operand, result), decoded(operand, nearest)
+    if operand.dtype == np.float16:
+        # A mask of the lowest float32 is rightly the lowest float16.
+        exact = np.where(np.abs(nearest) == np.finfo(np.float16).max, nearest, exact)
+    measured.own.add(result, exact)
+    measured.rounding.add(nearest, exact)
+    measured.arithmetic.add(result, nearest)
+    if so_far is not None:
+        measured.accumulated.add(decoded(operand, so_far), exact)
+
+
+def _take_over(measured: Measured, output: OutputComparison) -> None:
+    """An output that is not known as an inner tensor is measured at the boundary."""
+    measured.own = Noise(output.difference)
+    measured.arithmetic, measured.step = output.difference, output.step
+    measured.is_index = output.is_index
+
+
+def _trace_inputs(program: Program, measured: Mapping[int, Measured]) -> None:
+    """Give each the worst rounding, and the notices, of all since the tensors before it."""
+    model = program.model
+    kinds: dict[str, set[str]] = {}
+    for notice in program.notices:
+        for name in notice.layers:
+            kinds.setdefault(name, set()).add(notice.kind)
+    rounding: dict[int, float] = {}
+    notices: dict[int, frozenset[str]] = {}
+    for layer, operation in zip(layers_of(program, model), model.operations, strict=True):
+        worst = max((rounding.get(index, 0.0) for index in operation.inputs), default=0.0)
+        met = frozenset(kinds.get(layer.name, ())).union(
+            *(notices.get(index, ()) for index in operation.inputs)
+        )
+        for index in operation.outputs:
+            if index in measured:
+                measured[index].inherited, measured[index].notices = worst, met
+                rounding[index] = measured[index].rounding.ratio
+            else:
+                rounding[index], notices[index] = worst, met

@@ -1,0 +1,193 @@
+"""An ONNX model on onnxruntime."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from nnconv.errors import InputError, ModelError
+from nnconv.program.model import Port
+from nnconv.spec.graph import Array
+from nnconv.verification.runtimes import Declared, Grid, Step, failure, need
+
+_ERRORS_ONLY = 4
+_INTEGER_PRODUCTS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger")
+
+
+class OrtModel:
+    """`ports` give the types of the tensors at which the program starts."""
+
+    runtime = "onnxruntime"
+
+    def __init__(
+        self,
+        source: Path | bytes | onnx.ModelProto,
+        options: Mapping[str, Any],
+        ports: Sequence[Port],
+    ) -> None:
+        self._ort = need("onnxruntime", "onnxruntime")
+        self._model = _copy_of(source)
+        self._folder = source.parent if isinstance(source, Path) else Path()
+        graph = self._model.graph
+        self.outputs = options.get("outputs") or [output.name for output in graph.output]
+        _cut(self._model, options.get("inputs") or [], self.outputs, ports)
+        self._constants = {tensor.name: tensor for tensor in graph.initializer}
+        self.inputs = {
+            each.name: _declared(each.type.tensor_type, options.get("dims") or {})
+            for each in graph.input
+            if each.name not in self._constants
+        }
+        self.tensors = {name for node in graph.node for name in node.output if name}
+        self.has_float16 = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
+        self._grids = dict(self._find_grids())
+
+    def grid(self, tensor: str) -> Grid | None:
+        return self._grids.get(tensor)
+
+    def start(self, wanted: Sequence[str]) -> Step:
+        graph, names = self._model.graph, list(dict.fromkeys(wanted))
+        declared = {each.name: each for each in graph.input}
+        del graph.output[:]
+        graph.output.extend(declared.get(name, onnx.ValueInfoProto(name=name)) for name in names)
+        settings, weights = self._settings(), self._external_weights()
+        try:
+            if weights:
+                settings.add_external_initializers_from_files_in_memory(
+                    list(weights), list(weights.values()), [len(each) for each in weights.values()]
+                )
+            content = self._model.SerializeToString()
+            session = self._ort.InferenceSession(content, settings, ["CPUExecutionProvider"])
+        except Exception as error:  # Its errors have no base class of their own.
+            raise failure(self.runtime, "load", error) from None
+
+        def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
+            try:
+                return dict(zip(names, session.run(names, dict(inputs)), strict=True))
+            except Exception as error:
+                raise failure(self.runtime, "run", error) from None
+
+        return step
+
+    def _settings(self) -> Any:
+        settings = self._ort.SessionOptions()
+        settings.log_severity_level = _ERRORS_ONLY
+        if self._multiplies_unsigned_by_signed():
+            # On x86 without VNNI that saturates, and the cure is one of the graph rewrites.
+            settings.add_session_config_entry("session.x64quantprecision", "1")
+        else:
+            settings.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return settings
+
+    def _multiplies_unsigned_by_signed(self) -> bool:
+        kinds = {name: tensor.data_type for name, tensor in self._constants.items()}
+        return any(
+            onnx.TensorProto.INT8 in map(kinds.get, node.input)
+            and kinds.get([*node.input, "", ""][2]) != onnx.TensorProto.INT8
+            for node in self._model.graph.node
+            if node.op_type.startswith(_INTEGER_PRODUCTS)
+        )
+
+    def _external_weights(self) -> dict[str, Array]:
+        """onnxruntime would not follow a link out of the model's folder, so it is handed these."""
+        return {
+            location: np.memmap(path, np.uint8, "r")
+            for location, path in external_files(self._model, self._folder).items()
+        }
+
+    def _find_grids(self) -> Iterator[tuple[str, Grid]]:
+        """Wherever an operator reads codes, their scale and zero point are its next inputs."""
+        constants = dict(self._constants)
+        for node in self._model.graph.node:
+            if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+                constants[node.output[0]] = node.attribute[0].t
+        scalars = {
+            name: numpy_helper.to_array(tensor).item()
+            for name, tensor in constants.items()
+            if np.prod(tensor.dims) == 1 and not tensor.external_data
+        }
+        for node in self._model.graph.node:
+            if node.op_type.startswith(("QLinear", "QGemm", "DequantizeLinear")):
+                readings = zip(node.input, node.input[1:], [*node.input[2:], ""], strict=False)
+            elif node.op_type == "QuantizeLinear":
+                readings = zip(node.output, node.input[1:], [*node.input[2:], ""], strict=False)
+            else:
+                continue
+            for tensor, scale, zero_point in readings:
+                if isinstance(scalars.get(scale), float) and tensor not in constants:
+                    yield tensor, Grid(scalars[scale], int(scalars.get(zero_point, 0)))
+
+
+def external_files(model: onnx.ModelProto, folder: Path) -> dict[str, Path]:
+    locations = {
+        entry.value
+        for tensor in model.graph.initializer
+        for entry in tensor.external_data
+        if entry.key == "location"
+    }
+    return {location: folder / location for location in locations}
+
+
+def _copy_of(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    try:
+        if isinstance(source, onnx.ModelProto):
+            model.CopyFrom(source)
+        else:
+            model.ParseFromString(source.read_bytes() if isinstance(source, Path) else source)
+    except DecodeError as error:
+        raise ModelError(f"the ONNX model is damaged: {error}") from None
+    return model
+
+
+def _cut(
+    model: onnx.ModelProto, cuts: Sequence[str], outputs: Sequence[str], ports: Sequence[Port]
+) -> None:
+    """Leave only what lies between the cuts and the outputs, and no shape annotation."""
+    graph = model.graph
+    producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
+    known = {*producers, *(each.name for each in (*graph.input, *graph.initializer))}
+    if missing := [name for name in (*cuts, *outputs) if name not in known]:
+        raise InputError(f"the program was cut at {missing[0]!r}, which this model does not have")
+    needed, kept, pending = set(), set(), list(outputs)
+    while pending:
+        name = pending.pop()
+        if name and name not in needed:
+            needed.add(name)
+            if name in producers and name not in cuts:
+                kept.add(producers[name])
+                pending += _reads(graph.node[producers[name]])
+    for place in reversed(range(len(graph.node))):
+        if place not in kept:
+            del graph.node[place]
+    for node in graph.node:
+        # A node may be needed for one output while the graph is cut at another.
+        node.output[:] = [f"{name}/unused" if name in cuts else name for name in node.output]
+    for fields, dropped in ((graph.initializer, cuts), (graph.input, ())):
+        for place in reversed(range(len(fields))):
+            if fields[place].name not in needed or fields[place].name in dropped:
+                del fields[place]
+    declared = {each.name for each in graph.input}
+    for port in ports:
+        if port.name in cuts and port.name not in declared:
+            kind = helper.np_dtype_to_tensor_dtype(port.dtype)
+            graph.input.append(helper.make_tensor_value_info(port.name, kind, port.shape))
+    del graph.value_info[:]
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, and every name that its subgraphs use."""
+    yield from node.input
+    for attribute in node.attribute:
+        for graph in (attribute.g, *attribute.graphs):
+            yield from (output.name for output in graph.output)
+            for inner in graph.node:
+                yield from _reads(inner)
+
+
+def _declared(tensor: onnx.TypeProto.Tensor, dims: Mapping[str, int]) -> Declared:
+    sizes = [dims.get(size.dim_param, max(size.dim_value, 1)) for size in tensor.shape.dim]
+    return Declared(tuple(sizes), np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type)))

@@ -1,0 +1,115 @@
+"""The source model behind the program's own boundary, so that both take the same inputs."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnconv.data.images import Normalization
+from nnconv.errors import InputError
+from nnconv.frontends.detect import detect_format
+from nnconv.program.model import Port, Program
+from nnconv.spec.graph import Array
+from nnconv.verification.runtimes import Declared, Grid, SourceModel
+
+Sample = Mapping[str, Any]
+
+
+class Expected(NamedTuple):
+    """`outputs` are in the program's order. Inner `tensors` hold real values, not codes."""
+
+    outputs: list[Array]
+    tensors: dict[str, Array]
+
+
+class Reference:
+    """Feeds the constants and the state that the program has taken out of sight."""
+
+    def __init__(self, source: Any, program: Program) -> None:
+        self.model = _opened(source, program)
+        self._program = program
+        self._fed_back: Mapping[str, str] = program.options.get("state") or {}
+        self._constants: Mapping[str, Any] = program.options.get("constants") or {}
+        self.outputs = [name for name in self.model.outputs if name not in self._fed_back]
+        given = {*(port.name for port in program.inputs), *self._fed_back.values()}
+        if missing := [n for n in self.model.inputs if n not in given and n not in self._constants]:
+            raise _another_model(f"it takes {missing[0]!r}, which the program does not")
+        if len(self.outputs) != len(program.outputs):
+            counts = f"{len(self.outputs)} outputs, and the program {len(program.outputs)}"
+            raise _another_model(f"it has {counts}")
+
+    def start(self, tensors: Sequence[str] = ()) -> Callable[[Sample], Expected]:
+        """From the initial state, a function that runs one sample after another."""
+        model, ports = self.model, self._program.outputs
+        step = model.start([*model.outputs, *tensors])
+        ports_in = [port for port in self._program.inputs if port.name in model.inputs]
+        visible = {port.name for port in ports_in}
+        hidden = {n: self._initial(n, each) for n, each in model.inputs.items() if n not in visible}
+
+        def run(sample: Sample) -> Expected:
+            fed = {port.name: self._source_input(port, sample[port.name]) for port in ports_in}
+            results = step(fed | hidden)
+            for output, name in self._fed_back.items():
+                if name in hidden:
+                    hidden[name] = results[output].reshape(hidden[name].shape)
+            outputs = [results[name] for name in self.outputs]
+            for port, output in zip(ports, outputs, strict=True):
+                if np.shape(output) != port.shape:
+                    found = f"shape {list(np.shape(output))} where the program gives {port}"
+                    raise _another_model(f"it gives {found}")
+            return Expected(outputs, {name: self._real(name, results[name]) for name in tensors})
+
+        return run
+
+    def _initial(self, name: str, declared: Declared) -> Array:
+        shape = (self._program.options.get("input_shapes") or {}).get(name, declared.shape)
+        if name in self._constants:
+            value = np.asarray(self._constants[name], declared.dtype)
+            return np.full(shape, value.item(), declared.dtype) if value.size == 1 else value
+        grid = self.model.grid(name) if declared.dtype.kind in "iu" else None
+        return np.full(shape, grid.zero_point if grid else 0, declared.dtype)
+
+    def _source_input(self, port: Port, value: Any) -> Array:
+        array, dtype = np.asarray(value, port.dtype), self.model.inputs[port.name].dtype
+        if camera := (self._program.options.get("camera") or {}).get(port.name):
+            normalization = Normalization(
+                tuple(camera["mean"]), tuple(camera["std"]), camera["bgr"]
+            )
+            array = normalization.apply(array)
+            array = np.moveaxis(array, -1, -3) if camera["layout"] == "NCHW" else array
+        elif port.scale and array.dtype != dtype:
+            array = Grid(port.scale, port.zero_point).real(array)
+        grid = self.model.grid(port.name)
+        if grid and array.dtype.kind == "f" and dtype.kind != "f":
+            array = grid.codes(array, dtype)
+        return np.asarray(array, dtype, order="C")
+
+    def _real(self, name: str, array: Array) -> Array:
+        grid = self.model.grid(name)
+        return grid.real(array) if grid and array.dtype.kind in "iu" else array
+
+
+def _opened(source: Any, program: Program) -> SourceModel:
+    if isinstance(source, str | os.PathLike):
+        source = Path(source)
+    elif isinstance(source, bytearray | memoryview):
+        source = bytes(source)
+    if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
+        from nnconv.verification.litert import LiteRtModel
+
+        content = source if isinstance(source, bytes) else source.read_bytes()
+        return LiteRtModel(content, program.options)
+    from onnx import ModelProto
+
+    from nnconv.verification.ort import OrtModel
+
+    if not isinstance(source, Path | bytes | ModelProto):
+        kinds = "a path, bytes, an onnx.ModelProto or a torch.nn.Module"
+        raise InputError(f"the source must be {kinds}, not a {type(source).__name__}")
+    return OrtModel(source, program.options, program.inputs)
+
+
+def _another_model(difference: str) -> InputError:
+    return InputError(f"the program was not made from this model: {difference}")

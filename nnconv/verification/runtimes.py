@@ -1,0 +1,67 @@
+"""What verification asks of a format's own runtime."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nnconv.errors import ExecutionError
+from nnconv.spec.graph import Array
+
+Step = Callable[[Mapping[str, Array]], dict[str, Array]]
+
+
+class Grid(NamedTuple):
+    """A code stands for the real value (code - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+
+    def real(self, codes: Array) -> Array:
+        return (codes.astype(np.float32) - self.zero_point) * np.float32(self.scale)
+
+    def codes(self, real: Array, dtype: np.dtype[Any]) -> Array:
+        limits = np.iinfo(dtype)
+        steps = np.rint(np.nan_to_num(real.astype(np.float64)) / self.scale) + self.zero_point
+        return np.asarray(np.clip(steps, limits.min, limits.max)).astype(dtype)
+
+
+class Declared(NamedTuple):
+    """An input as its model declares it, with 1 for each size that is left open."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class SourceModel(Protocol):
+    """A source model, cut as the program was. `tensors` are those that it computes."""
+
+    runtime: str
+    inputs: Mapping[str, Declared]
+    outputs: Sequence[str]
+    tensors: Collection[str]
+    has_float16: bool
+
+    def grid(self, tensor: str) -> Grid | None:
+        """How a quantized tensor's codes stand for real values."""
+
+    def start(self, wanted: Sequence[str]) -> Step:
+        """From the model's initial state, a function from its inputs to the wanted tensors."""
+
+
+def need(module: str, package: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ExecutionError(
+            f"verify runs the source model on {package}, which is not installed: "
+            "pip install 'nnconv[verify]'"
+        ) from None
+
+
+def failure(runtime: str, verb: str, error: Exception) -> ExecutionError:
+    cause = " ".join(str(error).split())
+    return ExecutionError(
+        f"{runtime} cannot {verb} the source model, so there is nothing to compare with: {cause}"
+    )

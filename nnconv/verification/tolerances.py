@@ -1,0 +1,72 @@
+"""What counts as agreement when the user gives no tolerance. docs/converting.md has the table."""
+
+from enum import StrEnum
+
+from nnconv.program.model import Program
+from nnconv.spec.enums import OperandCode
+from nnconv.verification.difference import decibels
+from nnconv.verification.layers import Measured
+from nnconv.verification.outputs import OutputComparison
+from nnconv.verification.runtimes import SourceModel
+
+
+class Precision(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    HYBRID = "hybrid"
+    QUANTIZED = "8-bit"
+    CALIBRATED = "quantized by nnconv"
+
+
+EXACT = 1e-3
+_FLOAT16 = 2e-2
+_HYBRID = 0.1
+_MOST_STEPS = 4
+_TYPICAL_STEPS = 1
+LEAST_OUTPUT_DB = 12
+_LEAST_LAYER_DB = 12
+_INDICES_THAT_MAY_DIFFER = 0.25
+
+
+def precision_of(program: Program, source: SourceModel, relaxed: bool) -> Precision:
+    if program.options.get("quantize") in ("uint8", "int8"):
+        return Precision.CALIBRATED
+    if any(notice.kind == "hybrid" for notice in program.notices):
+        return Precision.HYBRID
+    if any(map(source.grid, source.tensors)):
+        return Precision.QUANTIZED
+    codes = {operand.type.code for operand in program.model.operands}
+    halved = relaxed or program.model.relaxed or OperandCode.TENSOR_FLOAT16 in codes
+    return Precision.FLOAT16 if halved or source.has_float16 else Precision.FLOAT32
+
+
+def output_agrees(output: OutputComparison, precision: Precision) -> bool:
+    if precision == Precision.CALIBRATED:
+        if output.is_index:
+            return output.error <= _INDICES_THAT_MAY_DIFFER
+        return decibels(output.difference.noise_ratio) >= LEAST_OUTPUT_DB or (
+            output.difference.worst <= output.step
+        )
+    if output.is_index:
+        return output.error == 0
+    return output.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT)
+
+
+def layer_agrees(layer: Measured, precision: Precision) -> bool:
+    """Whether rounding explains the error that this layer adds."""
+    difference = layer.arithmetic
+    if layer.is_index:
+        # Ties may be broken in another way, and rounding may make ties.
+        exact = precision == Precision.FLOAT32
+        return difference.unequal <= (0 if exact else _INDICES_THAT_MAY_DIFFER * difference.count)
+    if precision == Precision.CALIBRATED:
+        unexplained = difference.noise_ratio - layer.inherited
+        return decibels(max(unexplained, 0)) >= _LEAST_LAYER_DB or difference.typical <= layer.step
+    if "hybrid" in layer.notices:
+        return difference.error <= _HYBRID
+    if layer.step:
+        return (
+            difference.worst <= (_MOST_STEPS + 0.5) * layer.step
+            and difference.typical <= _TYPICAL_STEPS * layer.step
+        )
+    return difference.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT)
