@@ -116,7 +116,8 @@ class Builder(Recorder):
     def cast(self, x: Value, dtype: Any, fits: bool = False) -> Value:
         """Floats are truncated and integers wrap, unless the caller knows that each value `fits`.
 
-        A float that fits is a whole number within the type's range.
+        A float that fits is a whole number within the type's range. An integer that must fit
+        in a float is held to 2^24, by a check on the model's inputs if need be.
         """
         return self.apply(ops.cast, x, dtype=computed_as(dtype), fits=fits)
 
@@ -253,7 +254,9 @@ class Builder(Recorder):
             if x.const is not None and y.const is not None:
                 check_constant_size((x.size, y.size // max(x.shape[-1], 1) ** 2))
                 return self.const(x.const @ y.const)
-            return self.cast(self.matmul(x.astype(F32), y.astype(F32)), x.dtype, fits=True)
+            return self.cast(
+                self.matmul(*[self.cast(v, F32, fits=True) for v in (x, y)]), x.dtype, fits=True
+            )
         if y.rank == 1:
             return self.matmul(x, y[:, None]).reshape(*x.shape[:-1])
         if x.rank == 1:
@@ -373,7 +376,7 @@ class Builder(Recorder):
         """A branch is called with a builder and `inputs`, and may use no other outer value."""
         if condition.const is not None:
             return (then if condition.const.item() else otherwise)(self, *inputs)
-        live = [x for x in inputs if x.const is None]
+        live = [x for x in inputs if x.const is None] or [condition]  # a body needs an input
         graphs = [self._closed(branch, inputs, live) for branch in (then, otherwise)]
         _require_same_types(*[[t.value for t in g.outputs] for g in graphs], "a branch's results")
         attrs = {"then": graphs[0], "otherwise": graphs[1]}
@@ -389,10 +392,9 @@ class Builder(Recorder):
         # A carried constant changes, so the bodies must not fold it.
         changing = [self.input(x.shape, x.dtype) for x in carried]
         live = [x for x in fixed if x.const is None]
-        test, step = (
-            self._closed(part, [*changing, *fixed], [*changing, *live])
-            for part in (condition, body)
-        )
+        given, parameters = [*changing, *fixed], [*changing, *live]
+        test = self._closed(lambda *args: [condition(*args)[0].reshape(1)], given, parameters)
+        step = self._closed(body, given, parameters)
         _require_same_types(carried, [t.value for t in step.outputs], "a loop's values")
         return self.apply_all(ops.while_, (*carried, *live), {"condition": test, "body": step})
 

@@ -58,13 +58,26 @@ class Node:
         return f"{list(self.outputs)} = {self.op}({list(self.inputs)}, {dict(self.attrs)})"
 
 
+class Move(NamedTuple):
+    """A reshape or transpose that is done outside the graph, with its result's shape."""
+
+    before: Shape
+    after: Shape
+    axes: Shape | None
+
+
 class Terminal(NamedTuple):
-    """An input or output. `dtype` and `quant` are what the source model declares for it."""
+    """An input or output. `dtype` and `quant` are what the source model declares for it.
+
+    Once the boundary is peeled off, `moves` lead from an input's array to `value`, or from `value`
+    to an output's array, and a float `value` may stand for the codes of `quant`.
+    """
 
     name: str
     value: "Value"
     dtype: DType
     quant: Quant | None = None
+    moves: tuple[Move, ...] = ()
 
 
 class StateVariable(NamedTuple):

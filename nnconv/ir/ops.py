@@ -232,7 +232,7 @@ def _arg_reduction(name: str, fold: Callable[..., Any]) -> OpDef:
     )
 
 
-def _top_k(x: Value, k: int) -> list[Result]:
+def _top_k(x: Value, k: int, **_: Any) -> list[Result]:
     _require(0 <= k <= x.shape[-1], f"shape {{}} has no top {k}", x.shape)
     return [((*x.shape[:-1], k), x.dtype), ((*x.shape[:-1], k), I32)]
 
@@ -294,6 +294,12 @@ def _conv(
     _require(fits, "weights {} and bias {} do not suit {}", weights.shape, bias.shape, x.shape)
     _require(min(dilations) > 0, "dilations must be positive")
     return (*_slid(x, dilated((rows, columns), dilations), strides, pads), filters), F32
+
+
+def _depthwise_conv(
+    x: Value, weights: Value, _: Value, strides: Pair, pads: tuple[Pair, Pair], dilations: Pair
+) -> Result:
+    return (*_slid(x, dilated(weights.shape[1:3], dilations), strides, pads), weights.shape[3]), F32
 
 
 def _conv_transpose(
@@ -385,5 +391,11 @@ roi_align = OpDef("roi_align", _roi_align)
 detection_postprocess = OpDef("detection_postprocess", _detections)
 if_ = OpDef("if", _if)
 while_ = OpDef("while", _while)
+# The lowering brings these three, in the shapes that NNAPI wants.
+depthwise_conv = OpDef("depthwise_conv", _depthwise_conv)
+lstm_step = OpDef("lstm_step", lambda *inputs, **_: [(inputs[-1].shape, F32)] * 2)
+bidirectional_lstm = OpDef(
+    "bidirectional_lstm", lambda x, *rest, **_: [((x.shape[0], *rest[-1].shape), F32)] * 2
+)
 # Stands for a node that was refused, so that the rest of the graph is still looked at.
 opaque = OpDef("opaque", lambda *_, results, **__: list(results))

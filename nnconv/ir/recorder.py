@@ -110,7 +110,7 @@ class Recorder:
             if not 0 < prod(shape) <= MAX_ELEMENTS or len(shape) > MAX_RANK:
                 check_size(shape)
                 return tuple([self.full(shape, 0, dtype) for shape, dtype in results])
-        if op.fold and all([x.const is not None for x in inputs]):
+        if op.fold and all(x.const is not None for x in inputs):
             return self._fold(op, inputs, attrs, results)
         return self.record(op, inputs, attrs, results)
 

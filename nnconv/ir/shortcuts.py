@@ -35,7 +35,7 @@ def _transpose(b: "Builder", x: Value, axes: Shape) -> Value | None:
 
 
 def _slice(b: "Builder", x: Value, ranges: Sequence[range]) -> Value | None:
-    if all([r == range(n) for r, n in zip(ranges, x.shape, strict=True)]):
+    if all(r == range(n) for r, n in zip(ranges, x.shape, strict=True)):
         return x
     if not all(ranges):
         return None
@@ -68,17 +68,17 @@ def _pad(b: "Builder", x: Value, pads: Sequence[Pair], **_: Any) -> Value | None
 
 
 def _tile(b: "Builder", x: Value, repeats: Shape) -> Value | None:
-    return x if all([r == 1 for r in repeats]) else None
+    return x if all(r == 1 for r in repeats) else None
 
 
-def _cast(b: "Builder", x: Value, dtype: DType, **_: Any) -> Value | None:
+def _cast(b: "Builder", x: Value, dtype: DType, fits: bool) -> Value | None:
     if x.dtype == dtype:
         return x
     if node := x.made_by(ops.cast):
         source = node.inputs[0]
         both_integers = source.dtype.kind in "iu" and x.dtype.kind == "i"
         if source.dtype == BOOL or (both_integers and x.dtype.itemsize > source.dtype.itemsize):
-            return b.cast(source, dtype)
+            return b.cast(source, dtype, fits)
     return None
 
 

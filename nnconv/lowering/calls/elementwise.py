@@ -1,0 +1,95 @@
+"""Elementwise operations."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+from nnconv.ir import ops
+from nnconv.ir.types import with_rank
+from nnconv.ir.value import Value
+from nnconv.lowering.calls.site import Argument, Call, Site, Use, calls
+from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
+from nnconv.lowering.target import BOOL, INT
+from nnconv.spec.enums import Op
+
+_PLAIN = {
+    ops.abs_: Op.ABS,
+    ops.neg: Op.NEG,
+    ops.exp: Op.EXP,
+    ops.log: Op.LOG,
+    ops.sqrt: Op.SQRT,
+    ops.rsqrt: Op.RSQRT,
+    ops.sin: Op.SIN,
+    ops.floor: Op.FLOOR,
+    ops.tanh: Op.TANH,
+    ops.sigmoid: Op.LOGISTIC,
+    ops.hard_swish: Op.HARD_SWISH,
+    ops.elu: Op.ELU,
+    ops.pow_: Op.POW,
+    ops.maximum: Op.MAXIMUM,
+    ops.minimum: Op.MINIMUM,
+    ops.prelu: Op.PRELU,
+    ops.logical_and: Op.LOGICAL_AND,
+    ops.logical_or: Op.LOGICAL_OR,
+    ops.logical_not: Op.LOGICAL_NOT,
+}
+_ARITHMETIC = {
+    ops.add: Op.ADD,
+    ops.sub: Op.SUB,
+    ops.mul: Op.MUL,
+    ops.div: Op.DIV,
+    ops.floor_div: Op.DIV,
+}
+COMPARISONS = {
+    ops.equal: Op.EQUAL,
+    ops.not_equal: Op.NOT_EQUAL,
+    ops.less: Op.LESS,
+    ops.less_equal: Op.LESS_EQUAL,
+    ops.greater: Op.GREATER,
+    ops.greater_equal: Op.GREATER_EQUAL,
+}
+
+
+def in_rows(site: Site, *values: Value) -> list[Use]:
+    """The values as matrices if that is how the data comes, as from a dense layer; else as they are.
+
+    Only their last axes may differ, or be broadcast.
+    """
+    rank = max([x.rank for x in values])
+    leader = next((x for x in values if x.const is None and x.rank == rank), None)
+    if rank > 2 and leader is not None and not site.is_held_as(leader, leader.shape):
+        outer, rows = leader.shape[:-1], prod(leader.shape[:-1])
+        shapes = [with_rank(x.shape, rank) for x in values]
+        fits = all(shape[:-1] == outer or prod(shape[:-1]) == 1 for shape in shapes)
+        if fits and site.is_held_as(leader, (rows, leader.shape[-1])):
+            return [Use(x, (prod(s[:-1]), s[-1])) for x, s in zip(values, shapes, strict=True)]
+    return [Use(x) for x in values]
+
+
+def _call(site: Site, op: Op, inputs: tuple[Value, ...], *parameters: Argument) -> Call:
+    *uses, result = in_rows(site, *inputs, site.node.output)
+    if site.node.op in COMPARISONS:
+        result = result._replace(code=BOOL)
+    return Call(op, [*uses, *parameters], [result])
+
+
+@calls(*_PLAIN, *COMPARISONS)
+def plain(site: Site, *inputs: Value, **attrs: Any) -> Iterator[Call]:
+    op = site.node.op
+    yield _call(site, _PLAIN[op] if op in _PLAIN else COMPARISONS[op], inputs, *attrs.values())
+
+
+@calls(*_ARITHMETIC)
+def arithmetic(site: Site, x: Value, y: Value) -> Iterator[Call]:
+    if site.node.op is not ops.floor_div or site.code is INT:
+        yield _call(site, _ARITHMETIC[site.node.op], (x, y), site.activation)
+
+
+@calls(ops.clip)
+def clip(site: Site, x: Value, *, low: float, high: float) -> Iterator[Call]:
+    yield _call(site, Op[FUSED_CLIPS[low, high].name], (x,))
+
+
+@calls(ops.select)
+def select(site: Site, condition: Value, x: Value, y: Value) -> Iterator[Call]:
+    yield Call(Op.SELECT, [Use(condition, code=BOOL), x, y])

@@ -1,0 +1,100 @@
+"""From a legal graph to a `Program`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nnconv.errors import UnsupportedError
+from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Graph, Node, Origin, StateVariable, Terminal
+from nnconv.ir.types import F32
+from nnconv.ir.value import Value
+from nnconv.lowering.constants import constant
+from nnconv.lowering.emitter import Emitter
+from nnconv.lowering.ports import input_port, output_port
+from nnconv.lowering.ranges import input_bounds
+from nnconv.lowering.target import FLOAT, Target
+from nnconv.program.model import Notice, Program, Provenance, State
+from nnconv.spec.graph import Model, OperandType
+from nnconv.spec.graph_rules import check_graph
+
+
+def emit(
+    graph: Graph, target: Target, in_half: Callable[[Node], bool] = lambda _: False
+) -> Program:
+    """Each operation is checked against the spec as it is written.
+
+    A float node for which `in_half` holds is computed in float16, where NNAPI can.
+    """
+    provenance: dict[Model, Provenance] = {}
+    emitter = Emitter(_with_an_input(graph), target, in_half, provenance)
+    graph, storage, operands = emitter.graph, emitter.storage, emitter.writer.operands
+    emitter.write_nodes()
+    outputs, states = [], []
+    for terminal in graph.outputs:
+        with emitter.blaming(_origin(terminal.name, terminal.value)):
+            type = _output_type(emitter, terminal)
+            emitter.output(terminal.value, type)
+            outputs.append(output_port(terminal, type))
+    for state in graph.states:
+        with emitter.blaming(_origin(state.name, state.updated)):
+            states.append(_write_state(emitter, state))
+    entries = [emitter.entry(t.value) for t in graph.inputs]
+    bounds = input_bounds(graph, storage.limits, can_check=True)
+    journal = graph.journal
+    if journal.blockers:
+        raise UnsupportedError(journal.blockers)
+    inputs = []
+    for terminal, index in zip(graph.inputs, entries, strict=True):
+        bound = bounds.get(terminal.value)
+        inputs.append(input_port(terminal, operands[index].type, bound))
+        if bound is not None:
+            text = f"input {terminal.name!r} is held to ±{bound:,}, so that integers stay exact"
+            journal.notice("integer", text)
+    if any(limit < 2**24 for limit, _ in storage.limits.values()):
+        journal.notice("integer", "integers are carried in float32, so float16 must not stand in")
+    model = emitter.finish(entries + [emitter.entry(state.current) for state in graph.states])
+    check_graph(model)
+    notices = [Notice(kind, text, tuple(names)) for (kind, text), names in journal.notices.items()]
+    return Program(
+        model=model,
+        feature_level=emitter.writer.level,
+        inputs=tuple(inputs),
+        outputs=tuple(outputs),
+        states=tuple(states),
+        provenance=provenance,
+        notices=tuple(notices),
+        metadata=dict(journal.metadata),
+    )
+
+
+def _with_an_input(graph: Graph) -> Graph:
+    """NNAPI refuses a model with no input, so one that needs none gets an idle state."""
+    if graph.inputs or graph.states:
+        return graph
+    idle = Builder().input((1,), F32)
+    return replace(graph, states=(StateVariable("idle", idle, idle, np.zeros(1, F32)),))
+
+
+def _origin(name: str, value: Value) -> Origin:
+    return value.node.origin if value.node else Origin(name, "output")
+
+
+def _output_type(emitter: Emitter, terminal: Terminal) -> OperandType:
+    value = terminal.value
+    if not value.size:
+        return OperandType(FLOAT, (1,))
+    type = emitter.storage.any_type(value)
+    if value.is_float and terminal.dtype.kind != "f":
+        assert terminal.quant
+        return emitter.target.quantized_type(terminal.quant, type.shape)
+    return type
+
+
+def _write_state(emitter: Emitter, state: StateVariable) -> State:
+    type = emitter.writer.operands[emitter.entry(state.current)].type
+    emitter.output(state.updated, type)
+    initial = constant(Builder().const(state.initial), type).value
+    assert initial is not None
+    return State(state.name, initial)

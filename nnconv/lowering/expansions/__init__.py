@@ -1,0 +1,22 @@
+"""Rewrite what the target lacks in terms of what it has."""
+
+from nnconv.ir.graph import Graph
+from nnconv.lowering.boundary import peel_boundary
+from nnconv.lowering.expansions import (  # noqa: F401 - each registers its expansions
+    arithmetic,
+    convolution,
+    integers,
+    matmul,
+    movement,
+    ranks,
+    recurrent,
+    reductions,
+    resize,
+)
+from nnconv.lowering.expansions.legalizer import expand_all
+from nnconv.lowering.target import Target
+
+
+def legalize(graph: Graph, target: Target) -> Graph:
+    """A graph in which each node is, nearly, one NNAPI operation."""
+    return expand_all(peel_boundary(graph), target)

@@ -1,0 +1,100 @@
+"""Elementwise ops that the target lacks."""
+
+from math import inf
+
+import numpy as np
+
+from nnconv.ir import ops
+from nnconv.ir.types import Quant, broadcast_shapes
+from nnconv.ir.value import Value
+from nnconv.lowering.expansions.legalizer import Legalizer, expands
+from nnconv.spec.enums import FuseCode, Op
+
+FUSED_CLIPS = {(0, inf): FuseCode.RELU, (-1, 1): FuseCode.RELU1, (0, 6): FuseCode.RELU6}
+# A clip made of shifts loses the digits below those of its bounds, so they must be small.
+_LARGEST_SHIFT = 100
+# An 8-bit gate is off by up to 0.006 after the product, which a finer grid would show.
+_FINEST_GATED_SCALE = 0.006
+
+
+@expands(ops.hard_swish, unless=Op.HARD_SWISH)
+def hard_swish(b: Legalizer, x: Value) -> Value:
+    gate, result = b.clip(x + 3, low=0, high=6), b.rounded_to
+    if x.quant and result and result.scale >= _FINEST_GATED_SCALE:
+        gate = b.snap(gate, Quant.covering(0, 6, result.dtype))
+        return b.snap(x * gate, Quant.of(result.dtype, result.scale * 6, result.zero_point)) * (
+            1 / 6
+        )
+    # Scaling the gate first keeps the product within |x|, which matters in float16.
+    return x * (gate * (1 / 6))
+
+
+@expands(ops.elu, unless=Op.ELU)
+def elu(b: Legalizer, x: Value, *, alpha: float) -> Value:
+    return b.relu(x) + (b.exp(b.clip(x, high=0)) - 1) * alpha
+
+
+@expands(ops.prelu, unless=Op.PRELU)
+def prelu(b: Legalizer, x: Value, slope: Value) -> Value:
+    return b.relu(x) + b.relu(x * -1) * (slope * -1)
+
+
+@expands(ops.abs_, unless=Op.ABS)
+def absolute(b: Legalizer, x: Value) -> Value | None:
+    return b.relu(x) + b.relu(x * -1) if x.is_float else None
+
+
+@expands(ops.abs_)
+def absolute_in_8_bits(b: Legalizer, x: Value) -> Value | None:
+    return b.prelu(x, -1) if b.in_8_bits(x) else None
+
+
+@expands(ops.neg)
+def negate(b: Legalizer, x: Value) -> Value | None:
+    return None if b.has(Op.NEG, x) else x * -1
+
+
+@expands(ops.sub)
+def subtract(b: Legalizer, x: Value, y: Value) -> Value | None:
+    if b.has(Op.SUB, x if x.const is None else y):
+        return None
+    negated = y * -1
+    if y.quant and y.quant.is_plain:
+        low, high = y.quant.bounds
+        negated = b.snap(negated, Quant.covering(-high, -low, y.quant.dtype))
+    return x + negated
+
+
+@expands(ops.div)
+def divide_by_constant(b: Legalizer, x: Value, y: Value) -> Value | None:
+    rounds = b.target.quantizing or b.rounded_to is not None
+    if y.const is None or (b.target.has(Op.DIV) and not (b.in_8_bits(x) and rounds)):
+        return None
+    return x * (1 / y) if b.node.op is ops.div else None
+
+
+@expands(ops.clip)
+def clip(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
+    if (low, high) in FUSED_CLIPS:
+        return None
+    if b.target.has(Op.MAXIMUM):
+        return b.minimum(b.relu(x) if low == 0 else b.maximum(x, low), high)
+    if max(abs(bound) for bound in (low, high) if np.isfinite(bound)) > _LARGEST_SHIFT:
+        return b.minimum(b.maximum(x, low), high)
+    if high == inf:
+        return b.relu(x + -low) + low
+    if low == -inf:
+        return b.relu(x * -1 + high) * -1 + high
+    step = (high - low) / 6
+    return b.clip((x + -low) * (1 / step if step else 0), low=0, high=6) * step + low
+
+
+@expands(ops.select)
+def select(b: Legalizer, condition: Value, x: Value, y: Value) -> Value | None:
+    """SELECT does not broadcast, nor choose between bools."""
+    if x.dtype.kind == "b":
+        return (condition & x) | (~condition & y)
+    shape = broadcast_shapes((condition.shape, x.shape, y.shape))
+    if condition.shape == x.shape == y.shape:
+        return None
+    return b.select(*[part.broadcast_to(shape) for part in (condition, x, y)])

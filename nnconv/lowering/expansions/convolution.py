@@ -1,0 +1,104 @@
+"""Bring convolutions into the forms that NNAPI has."""
+
+from typing import Any
+
+import numpy as np
+
+from nnconv.ir import ops
+from nnconv.ir.builder import NO_PADS
+from nnconv.ir.types import Pair
+from nnconv.ir.value import Value
+from nnconv.lowering.expansions.legalizer import Legalizer, expands
+from nnconv.spec.enums import Op
+
+Pads = tuple[Pair, Pair]
+_NONE = (0, 0)
+
+
+@expands(ops.conv)
+def pad_apart(
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, pads: Pads, **attrs: Any
+) -> Value | None:
+    """NNAPI's padding must be smaller than the window."""
+    extent = ops.dilated(weights.shape[1:3], attrs["dilations"])
+    if max(pads[0]) < extent[0] and max(pads[1]) < extent[1]:
+        return None
+    return b.conv(b.pad(x, [_NONE, *pads, _NONE]), weights, bias, **attrs)
+
+
+@expands(ops.conv)
+def without_dilation(
+    b: Legalizer,
+    x: Value,
+    weights: Value,
+    bias: Value,
+    *,
+    strides: Pair,
+    pads: Pads,
+    dilations: Pair,
+) -> Value | None:
+    if dilations == (1, 1) or b.target.has(Op.CONV_2D, operand="dilation_width"):
+        return None
+    if strides == (1, 1) and b.target.has(Op.SPACE_TO_BATCH_ND) and not b.in_8_bits(x):
+        (_, rows, columns, _), _ = ops.conv.infer(x, weights, bias, strides, pads, dilations)  # type: ignore[misc]
+        sides = zip(x.shape[1:3], pads, dilations, strict=True)
+        whole = [(before, after + -(n + before + after) % d) for n, (before, after), d in sides]
+        y = b.conv(b.space_to_batch(x, dilations, whole), weights, bias)
+        return b.batch_to_space(y, dilations)[:, :rows, :columns]
+    return b.conv(x, _with_holes(b, weights, dilations), bias, strides, pads)
+
+
+def _with_holes(b: Legalizer, weights: Value, dilations: Pair) -> Value:
+    filters, rows, columns, depth = weights.shape
+    taps = weights.reshape(filters, rows, 1, columns, 1, depth)
+    gaps = [_NONE, _NONE, (0, dilations[0] - 1), _NONE, (0, dilations[1] - 1), _NONE]
+    spread = b.pad(taps, gaps).reshape(filters, rows * dilations[0], -1, depth)
+    rows, columns = ops.dilated((rows, columns), dilations)
+    return spread[:, :rows, :columns]
+
+
+@expands(ops.conv)
+def by_groups(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    groups = x.shape[3] // weights.shape[3]
+    if groups == 1:
+        return None
+    if weights.shape[3] == 1:
+        return b.apply(ops.depthwise_conv, x, weights.transpose(3, 1, 2, 0), bias, **attrs)
+    if attrs["dilations"] == (1, 1) and b.target.has(Op.GROUPED_CONV_2D):
+        return None
+    pieces = [
+        b.split(whole, [whole.shape[axis] // groups] * groups, axis)
+        for whole, axis in ((x, 3), (weights, 0), (bias, 0))
+    ]
+    return b.concat([b.conv(*piece, **attrs) for piece in zip(*pieces, strict=True)], axis=3)
+
+
+@expands(ops.conv_transpose)
+def without_negative_crops(
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: Pads
+) -> Value | None:
+    """Taps of zero make the cells that a negative crop adds."""
+    if min(*crops[0], *crops[1]) >= 0:
+        return None
+    added = np.maximum(np.negative(crops), 0).tolist()
+    weights = b.pad(weights, [_NONE, *added, _NONE])
+    return b.conv_transpose(x, weights, bias, strides, np.add(crops, added).tolist())
+
+
+@expands(ops.conv_transpose, unless=Op.TRANSPOSE_CONV_2D)
+def by_phases(
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: Pads
+) -> Value | None:
+    """Each position within a stride is a plain convolution; DEPTH_TO_SPACE interleaves them."""
+    stride, (filters, *kernel, depth) = strides[0], weights.shape
+    if strides[1] != stride:
+        return None
+    taps = [-(-size // stride) for size in kernel]
+    added = [(0, n * stride - size) for n, size in zip(taps, kernel, strict=True)]
+    phases = b.pad(weights, [_NONE, *added, _NONE])
+    phases = phases.reshape(filters, taps[0], stride, taps[1], stride, depth)[:, ::-1, :, ::-1]
+    phases = phases.transpose(2, 4, 0, 1, 3, 5).reshape(-1, *taps, depth)
+    y = b.conv(x, phases, b.tile(bias, [stride**2]), pads=[(n - 1, n - 1) for n in taps])
+    y = b.depth_to_space(y, stride) if stride > 1 else y
+    trims = np.negative(np.add(crops, added)).tolist()
+    return y if tuple(map(tuple, trims)) == NO_PADS else b.pad(y, [_NONE, *trims, _NONE])

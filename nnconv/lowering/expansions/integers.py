@@ -1,0 +1,79 @@
+"""Integers that int32 does not behave like, and the arithmetic of quantization."""
+
+from functools import partial
+
+import numpy as np
+
+from nnconv.ir import ops
+from nnconv.ir.graph import OpDef
+from nnconv.ir.types import BOOL, F32, I32, DType, Quant
+from nnconv.ir.value import Value
+from nnconv.lowering.expansions.legalizer import Legalizer, expands
+from nnconv.lowering.target import INT
+from nnconv.spec.enums import Op
+
+# Adding this to a float32 below 2^22 leaves no fraction, and rounds halves to even.
+_NO_FRACTION = 1.5 * 2**23
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize < I32.itemsize
+
+
+def _wrapping(op: OpDef, b: Legalizer, *inputs: Value, **attrs: object) -> Value | None:
+    if not _is_narrow(inputs[0].dtype):
+        return None
+    return b.apply(op, *[x.astype(I32) for x in inputs], **attrs).astype(inputs[0].dtype)
+
+
+for _op in (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.reduce_sum, ops.reduce_prod):
+    expands(_op)(partial(_wrapping, _op))
+
+
+@expands(ops.cast)
+def cast(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
+    if dtype == BOOL:
+        return b.not_equal(x, 0)
+    if fits or not _is_narrow(dtype) or np.can_cast(x.dtype, dtype):
+        return None
+    whole = x.astype(I32) if x.is_float or _is_narrow(x.dtype) else x
+    lowest, span = int(np.iinfo(dtype).min), 256**dtype.itemsize
+    return b.cast(whole - (whole - lowest) // span * span, dtype, fits=True)
+
+
+@expands(ops.floor_div)
+def floor_divide(b: Legalizer, x: Value, y: Value) -> Value | None:
+    if b.target.has(Op.DIV, INT):
+        return None
+    quotient = b.cast(x, F32, fits=True) / b.cast(y, F32, fits=True)
+    return b.cast(b.floor(quotient), x.dtype, fits=True)
+
+
+@expands(ops.snap)
+def snap(b: Legalizer, x: Value, *, quant: Quant) -> Value | None:
+    """NNAPI has no operation that rounds to a wider grid, or to one for each channel."""
+    if quant.is_plain:
+        return None
+    scales, zeros = quant.broadcastable(x.rank)
+    return (_codes(b, x, quant) - zeros) * scales
+
+
+@expands(ops.encode)
+def encode(b: Legalizer, x: Value, *, quant: Quant) -> Value:
+    return b.cast(_codes(b, x, quant), quant.dtype, fits=True)
+
+
+@expands(ops.decode)
+def decode(b: Legalizer, codes: Value, *, quant: Quant) -> Value:
+    scales, zeros = quant.broadcastable(codes.rank)
+    reals = (codes.astype(F32) - zeros) * scales
+    return b.snap(reals, quant) if quant.is_plain and b.target.has(Op.QUANTIZE) else reals
+
+
+def _codes(b: Legalizer, x: Value, quant: Quant) -> Value:
+    scales, zeros = quant.broadcastable(x.rank)
+    limits = np.iinfo(quant.dtype)
+    if quant.dtype.itemsize > 2:
+        return b.clip(b.floor(x / scales + 0.5) + zeros, limits.min, limits.max)
+    codes = x / scales + _NO_FRACTION - (_NO_FRACTION - zeros)
+    return codes if x.quant == quant else b.clip(codes, limits.min, limits.max)

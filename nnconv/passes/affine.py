@@ -1,0 +1,137 @@
+"""Fold constant scales, offsets and padding into convolutions and dense layers."""
+
+import numpy as np
+
+from nnconv.ir import ops
+from nnconv.ir.axes import unbroadcast
+from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Node
+from nnconv.ir.types import F32, Array, Quant
+from nnconv.ir.value import Value
+from nnconv.passes.site import Site
+
+_LAYERS = (ops.conv, ops.conv_transpose, ops.dense)
+_ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.div)
+# A larger constant is a mask or a rounding trick, and would swamp the sum that it joined.
+_LARGEST_FOLDED = 1e5
+# Above this many weights, copying them costs more than the small operation saved.
+_MOST_WEIGHTS_FOR_INPUT = 2**22
+
+
+def into_layer_before(site: Site, x: Value, y: Value) -> Value | None:
+    layer = x.made_by(*_LAYERS)
+    if layer is None or (step := _channel_step(site.node, x, y)) is None or not site.owns(0):
+        return None
+    b, (data, weights, bias) = site.b, layer.inputs
+    factor, offset = step
+    if bias.const is None or (factor is not None and weights.const is None):
+        return None
+    if factor is None:
+        bias = b.const(bias.const + offset)
+    else:
+        weights, bias = scale_filters(b, weights, factor), b.const(bias.const * factor)
+    b.origin = layer.origin
+    return b.apply(layer.op, data, weights, bias, **layer.attrs)
+
+
+def _channel_step(node: Node, x: Value, y: Value) -> tuple[Array | None, Array | None] | None:
+    """The factor or the offset, for each channel, that an arithmetic node applies to `x`."""
+    if y.const is None or not x.is_float or y.rank > x.rank:
+        return None
+    if y.size != 1 and not y.size == y.shape[-1] == x.shape[-1]:
+        return None
+    with np.errstate(all="ignore"):
+        amount = y.const.ravel()
+        amount = -amount if node.op is ops.sub else 1 / amount if node.op is ops.div else amount
+    if not np.abs(amount).max() < _LARGEST_FOLDED:
+        return None
+    return (None, amount) if node.op in (ops.add, ops.sub) else (amount, None)
+
+
+def scale_filters(b: Builder, weights: Value, factor: Array) -> Value:
+    """Quantized weights keep their codes, up to sign, and take the factor in their scales."""
+    scaled = weights.known("") * factor.reshape(-1, *[1] * (weights.rank - 1))
+    quant = weights.quant
+    if quant is None or quant.axis not in (None, 0):
+        return b.const(scaled)
+    scales = np.array(quant.scales, F32) * np.where(factor == 0, 1, np.abs(factor))
+    grid = Quant.of(quant.dtype, np.maximum(scales, np.finfo(F32).tiny), quant.zero_points)
+    return b.const(scaled, quant=grid)
+
+
+def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | None:
+    """Take in the zero padding, the scale and the offset that come before a layer."""
+    b, node = site.b, site.node
+    attrs, depth, start = dict(node.attrs), 1, x
+    if node.op is ops.conv and (padded := _merged_pads(x, weights, node)):
+        x, attrs["pads"] = padded
+        depth += 1
+    is_open = weights.const is not None and bias.const is not None and weights.quant is None
+    while is_open and weights.size <= _MOST_WEIGHTS_FOR_INPUT and site.owns(0, depth):
+        before = x.made_by(*_ARITHMETIC)
+        step = before and _channel_step(before, *before.inputs)
+        if not before or not step or before.inputs[0].shape != x.shape:
+            break
+        factor, offset = step
+        if factor is not None:
+            weights = b.const(weights.known("") * _by_filter(factor, weights, x))
+        elif offset is not None and not any(map(any, attrs.get("pads", ()))):
+            products = weights.known("") * _by_filter(offset, weights, x)
+            bias = b.const(bias.known("") + products.reshape(bias.size, -1).sum(1, np.float64))
+        else:
+            break
+        x, depth = before.inputs[0], depth + 1
+    return None if x is start else b.apply(node.op, x, weights, bias, **attrs)
+
+
+def _by_filter(amount: Array, weights: Value, x: Value) -> Array:
+    """An amount for each input channel, laid out against the weights that read that channel."""
+    if amount.size == 1:
+        return amount
+    filters, depth = weights.shape[0], weights.shape[-1]
+    by_group = amount.reshape(-1, depth)
+    rows = (
+        np.repeat(by_group, filters // len(by_group), axis=0) if depth < x.shape[-1] else by_group
+    )
+    return rows.reshape(-1, *[1] * (weights.rank - 2), depth)
+
+
+def _merged_pads(x: Value, weights: Value, conv: Node) -> tuple[Value, object] | None:
+    pad = x.made_by(ops.pad)
+    if not pad or pad.attrs["mode"] != "constant" or pad.attrs["fill"]:
+        return None
+    batch, rows, columns, channels = pad.attrs["pads"]
+    total = np.add((rows, columns), conv.attrs["pads"])
+    extent = ops.dilated(weights.shape[1:3], conv.attrs["dilations"])
+    if any(batch + channels) or (total.max(axis=1) >= extent).any():
+        return None
+    return pad.inputs[0], tuple(map(tuple, total.tolist()))
+
+
+def merge_factors(site: Site, x: Value, y: Value) -> Value | None:
+    """(x * a) * b as one product."""
+    inner, op = x.made_by(ops.mul), site.node.op
+    if not inner or op not in (ops.mul, ops.div) or y.const is None or not x.is_float:
+        return None
+    data, first = inner.inputs
+    if first.const is None or min(first.size, y.size) > 1 or first.quant or y.quant:
+        return None
+    is_gate = data.made_by(ops.hard_swish) is not None
+    if not is_gate and (op is ops.div or not site.owns(0)):
+        return None  # a true division may be there to round exactly
+    factor = site.b.apply(op, first, y)
+    sizes = np.abs(np.concatenate([v.known("").ravel() for v in (first, y, factor)]))
+    if not ((sizes > 1e-12) & (sizes < 1e12)).all():
+        return None
+    is_one = np.allclose(factor.known(""), 1, rtol=2e-7, atol=0)
+    return data * (site.b.full(factor.shape, 1) if is_one else factor)
+
+
+def shrink_constant(site: Site, x: Value, y: Value) -> Value | None:
+    """Leave to broadcasting what a constant was expanded for."""
+    if y.const is None or y.size == 1 or all(y.const.strides):
+        return None
+    small, op = site.b.const(unbroadcast(y.const), quant=y.quant), site.node.op
+    if (y.quant and y.quant.axis is not None) or op.infer(x, small) != op.infer(x, y):
+        return None
+    return site.b.apply(op, x, small)

@@ -1,0 +1,60 @@
+"""The guard that PyTorch puts after an attention's softmax."""
+
+from math import inf
+
+import numpy as np
+
+from nnconv.ir import ops
+from nnconv.ir.builder import Builder
+from nnconv.ir.types import F32
+from nnconv.ir.value import Value
+from nnconv.passes.site import Site
+
+_DEEPEST = 16
+_KEEP_INFINITY = (ops.reshape, ops.transpose, ops.slice_, ops.tile)
+
+
+def softmax_guard(site: Site, condition: Value, fill: Value, weights: Value) -> Value | None:
+    """Where(IsNaN(s), 0, s) zeroes the rows that a mask of -inf hides altogether.
+
+    NNAPI's ADD clamps -inf, so such rows come out even and not NaN. The mask tells which they are.
+    """
+    test, softmax = condition.made_by(ops.not_equal), weights.made_by(ops.softmax)
+    if not test or not softmax or test.inputs != (weights, weights) or fill.scalar() != 0:
+        return None
+    b, scores = site.b, softmax.inputs[0]
+    hidden = _is_minus_infinity(b, scores, _DEEPEST)
+    axis = softmax.attrs["axis"] - scores.rank
+    hidden_rows = b.all(hidden, axis) if hidden.rank >= -axis else hidden
+    return (weights * (~hidden_rows).astype(F32)).broadcast_to(site.node.output.shape)
+
+
+def _is_minus_infinity(b: Builder, x: Value, depth: int) -> Value:
+    """Where the source has -inf, in a shape that broadcasts against `x`."""
+    node = x.node
+    if x.const is not None:
+        found = np.isneginf(x.const)
+        return b.const(found if found.any() else False)
+    if node is None or not depth:
+        return b.equal(x, -inf)
+    if node.op is ops.add:
+        first, second = (_is_minus_infinity(b, part, depth - 1) for part in node.inputs)
+        return first | second
+    if node.op is ops.select:
+        condition, *choices = node.inputs
+        chosen, other = (_is_minus_infinity(b, part, depth - 1) for part in choices)
+        return _both(condition, chosen) | _both(~condition, other)
+    if node.op in (ops.mul, ops.div) and (node.inputs[1].scalar() or 0) > 0:
+        return _is_minus_infinity(b, node.inputs[0], depth - 1)
+    if node.op in _KEEP_INFINITY:
+        inner = _is_minus_infinity(b, node.inputs[0], depth - 1)
+        if inner.scalar() is not None:
+            return b.const(inner.scalar())
+        return b.apply(node.op, inner.broadcast_to(node.inputs[0].shape), **node.attrs)
+    if node.op in (ops.concat, ops.gather, ops.pad, ops.log):
+        return b.equal(x, -inf)
+    return b.const(False)
+
+
+def _both(condition: Value, flags: Value) -> Value:
+    return flags if flags.scalar() is False else condition & flags

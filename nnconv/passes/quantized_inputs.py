@@ -1,0 +1,67 @@
+"""Let 8-bit inputs and state enter the graph as real numbers on their grid."""
+
+import numpy as np
+
+from nnconv.ir import ops
+from nnconv.ir.graph import Graph, StateVariable, Terminal
+from nnconv.ir.rewrite import Rewriter
+from nnconv.ir.types import F32, Array, Quant
+from nnconv.ir.value import Value
+
+
+def lift_quantized_inputs(graph: Graph) -> Graph:
+    return (
+        _Lifter(graph).run() if {ops.decode, ops.snap} & graph.ops and _may_lift(graph) else graph
+    )
+
+
+def _may_lift(graph: Graph) -> bool:
+    return bool(graph.states) or any(t.value.dtype.itemsize == 1 for t in graph.inputs)
+
+
+class _Lifter(Rewriter):
+    def enter(self, old: Terminal) -> Terminal:
+        quant = self._grid_read_on(old.value)
+        if quant is None:
+            return super().enter(old)
+        return old._replace(value=self._enter_as_reals(old.value, quant), quant=quant)
+
+    def enter_state(self, old: StateVariable) -> StateVariable:
+        if quant := self._grid_read_on(old.current):
+            current = self._enter_as_reals(old.current, quant)
+            return old._replace(current=current, initial=quant.decode(old.initial))
+        quant = old.updated.quant
+        if quant and quant.is_plain and _is_on_grid(old.initial, quant):
+            self.renewed[old.current] = self.b.input(old.current.shape, F32, quant)
+            return old._replace(current=self.renewed[old.current])
+        return super().enter_state(old)
+
+    def leave_state(self, entered: StateVariable) -> StateVariable:
+        updated, quant = self.new(entered.updated), entered.current.quant
+        if quant and not updated.is_float:
+            updated = self.b.dequantize(updated, quant)
+        return entered._replace(updated=updated)
+
+    def _enter_as_reals(self, codes: Value, quant: Quant) -> Value:
+        reals = self.b.input(codes.shape, F32, quant)
+        self.renewed[codes] = self.b.quantize(reals, quant)
+        return reals
+
+    def _grid_read_on(self, codes: Value) -> Quant | None:
+        """The grid of a dequantization that these codes reach by being moved alone."""
+        pending, seen = [codes], {codes}
+        while pending and codes.dtype.itemsize == 1:
+            for node in self.graph.readers(value := pending.pop()):
+                if node.op is ops.decode:
+                    quant: Quant = node.attrs["quant"]
+                    if quant.is_plain and quant.dtype == codes.dtype:
+                        return quant
+                elif node.op is ops.concat or (node.op.moves and node.inputs[0] is value):
+                    if node.output not in seen:
+                        seen.add(node.output)
+                        pending.append(node.output)
+        return None
+
+
+def _is_on_grid(reals: Array, quant: Quant) -> bool:
+    return np.array_equal(quant.decode(quant.encode(reals)), reals)
