@@ -23,7 +23,7 @@ _REMEDY = (
 )
 
 
-def _require_exact(indices: Value, count: int) -> None:
+def require_exact(indices: Value, count: int) -> None:
     if indices.const is None and count > MAX_COMPUTED_INDEX:
         rule = f"an index computed at run time picks among at most {MAX_COMPUTED_INDEX:,} places"
         raise Refusal(rule, f"{count:,} places", _REMEDY)
@@ -52,7 +52,7 @@ def from_front(b: Builder, indices: Value, size: int | Shape) -> Value:
     wide = indices if indices.dtype in (I32, I64) else indices.astype(I32)
     if _is_never_negative(indices):
         return wide
-    _require_exact(indices, int(sizes.max()))
+    require_exact(indices, int(sizes.max()))
     return b.select(wide < 0, wide + sizes, wide)
 
 
@@ -69,7 +69,7 @@ def _strides(shape: Shape) -> Array:
 
 def _row_numbers(b: Builder, indices: Value, shape: Shape) -> Value:
     """The flat position in `shape` of each coordinate tuple on the last axis."""
-    _require_exact(indices, prod(shape))
+    require_exact(indices, prod(shape))
     return b.sum(from_front(b, indices, shape) * _strides(shape), -1, keepdims=False)
 
 
@@ -78,7 +78,7 @@ def _element_numbers(b: Builder, indices: Value, shape: Shape, axis: int) -> Val
     others = [i for i in range(len(shape)) if i != axis]
     if indices.rank != len(shape) or any(indices.shape[i] > shape[i] for i in others):
         raise ModelError(f"indices of shape {list(indices.shape)} do not suit {list(shape)}")
-    _require_exact(indices, prod(shape))
+    require_exact(indices, prod(shape))
     check_constant_size(indices.shape, 8)
     strides, grids = _strides(shape), np.indices(indices.shape, sparse=True)
     offsets = sum(grids[i] * strides[i] for i in others)
@@ -91,7 +91,7 @@ def gather_nd(b: Builder, x: Value, indices: Value, batch_dims: int = 0) -> Valu
     batches, picked, rest = x.shape[:batch_dims], x.shape[batch_dims:end], x.shape[end:]
     if end > x.rank or batch_dims >= indices.rank:
         raise ModelError(f"indices of shape {list(indices.shape)} do not suit {list(x.shape)}")
-    _require_exact(indices, prod(x.shape[:end]))
+    require_exact(indices, prod(x.shape[:end]))
     rows = _row_numbers(b, indices, picked)
     starts = np.arange(prod(batches)).reshape(batches + (1,) * (rows.rank - batch_dims))
     return b.gather(x.reshape(prod(x.shape[:end]), *rest), rows + starts * prod(picked))
@@ -185,7 +185,7 @@ def _last_writers(b: Builder, places: Value, count: int) -> Value:
     if places.const is not None:
         own[places.const] = writers
         return b.const(own)
-    _require_exact(places, count + places.size)
+    require_exact(places, count + places.size)
     latest = b.max(_matches(b, places, count).astype(F32) * writers, 1, keepdims=False)
     return b.cast(b.maximum(latest, own), I32, fits=True)
 

@@ -1,0 +1,27 @@
+"""The importers, in modules by family. Importing a module registers its operators."""
+
+from nnconv.frontends.onnx.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    bitwise,
+    classical,
+    control_flow,
+    convolution,
+    creation,
+    data_dependent,
+    indexing,
+    linear,
+    microsoft,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    resize,
+    sampling,
+    sequences,
+    shapes,
+    signal,
+    slicing,
+)

@@ -1,0 +1,95 @@
+"""Between quantized codes and real numbers, with the scales and zero points that ONNX gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnconv.errors import ModelError
+from nnconv.ir import ops
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas.math import round_half_even
+from nnconv.ir.types import F32, U8, DType, Quant
+from nnconv.ir.value import Value
+
+
+class Grid(NamedTuple):
+    """One scale, one for each index along `axis`, or one for each `block` of those indices."""
+
+    scale: Value
+    zero_point: Value | None = None
+    axis: int = 0
+    block: int = 0
+
+    def as_quant(self, x: Value, dtype: DType) -> Quant | None:
+        """None where the IR's grids cannot say it."""
+        scale, zero = self.scale.const, 0 if self.zero_point is None else self.zero_point.const
+        if scale is None or zero is None or dtype.kind == "f" or self.block:
+            return None
+        if max(np.ndim(np.squeeze(part)) for part in (scale, zero)) > 1:
+            return None
+        if not (np.isfinite(scale) & (scale > 0)).all():
+            return None
+        is_single = scale.size == np.size(zero) == 1
+        return Quant.of(dtype, scale, zero, 0 if is_single else x.axis(self.axis))
+
+    def spread(self, b: Builder, parameter: Value | None, x: Value) -> Value:
+        """A scale or zero point as floats that broadcast against `x`."""
+        if parameter is None:
+            return b.const(0, F32)
+        parameter = parameter.astype(F32)
+        if parameter.size == 1:
+            return parameter.reshape()
+        axis = x.axis(self.axis)
+        if self.block:
+            return b.gather(parameter, np.arange(x.shape[axis]) // self.block, axis)
+        if parameter.rank > 1:
+            return parameter
+        if parameter.size != x.shape[axis]:
+            raise ModelError(f"{parameter.size} scales or zero points do not suit {list(x.shape)}")
+        return parameter.reshape(-1, *[1] * (x.rank - axis - 1))
+
+
+def on_codes(x: Value) -> tuple[Value, Quant] | None:
+    """The real numbers and their one grid, if `x` is their codes."""
+    node = x.made_by(ops.encode)
+    if node is None or node.attrs["quant"].axis is not None:
+        return None
+    return node.inputs[0], node.attrs["quant"]
+
+
+def dequantize(b: Builder, codes: Value, grid: Grid) -> Value:
+    codes = _before_widening(codes, grid)
+    if quant := grid.as_quant(codes, codes.dtype):
+        return b.dequantize(codes, quant)
+    centred = codes.astype(F32) - grid.spread(b, grid.zero_point, codes)
+    return centred * grid.spread(b, grid.scale, codes)
+
+
+def _before_widening(codes: Value, grid: Grid) -> Value:
+    """Look through a Cast between a quantization and its dequantization."""
+    node = codes.made_by(ops.cast)
+    if node is None or not node.inputs[0].made_by(ops.encode):
+        return codes
+    narrow, zero = node.inputs[0], 0 if grid.zero_point is None else grid.zero_point.const
+    fits = zero is not None and np.array_equal(np.asarray(zero).astype(narrow.dtype), zero)
+    return narrow if fits and np.can_cast(narrow.dtype, codes.dtype) else codes
+
+
+def quantize(
+    b: Builder,
+    x: Value,
+    grid: Grid,
+    dtype: DType = U8,
+    code_range: tuple[int, int] | None = None,
+) -> Value:
+    """The codes have the zero point's type, or else `dtype`. `code_range` may narrow it."""
+    dtype = dtype if grid.zero_point is None else grid.zero_point.dtype
+    x, quant = x.astype(F32), grid.as_quant(x, dtype)
+    if quant and code_range is None:
+        return b.quantize(x, quant)
+    low, high = code_range or (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    if quant and quant.axis is None:
+        bounds = [(code - quant.zero_point) * quant.scale for code in (low, high)]
+        return b.quantize(b.clip(x, *bounds), quant)
+    steps = round_half_even(b, x / grid.spread(b, grid.scale, x))
+    return b.cast(b.clip(steps + grid.spread(b, grid.zero_point, x), low, high), dtype, fits=True)

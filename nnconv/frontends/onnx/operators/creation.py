@@ -1,0 +1,145 @@
+"""Operators that make a tensor, or change its type."""
+
+from math import ceil
+from typing import Any, Literal
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.onnx.operators.slicing import known_difference
+from nnconv.frontends.onnx.registry import Flag, Floats, Ints, KnownInt, KnownInts, Site, imports
+from nnconv.frontends.onnx.tensors import PLAIN_TYPES, held_as, type_name
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas import indexing
+from nnconv.ir.recorder import check_constant_size
+from nnconv.ir.types import F32, I64, Array
+from nnconv.ir.value import Value
+
+Rounding = Literal["up", "down", "nearest"]
+_CAST_LIMIT = "a tensor that is not constant is cast only to types of 16 bits or more, or to bytes"
+
+
+@imports("Constant")
+def constant(
+    b: Builder,
+    *,
+    value_float: float | None = None,
+    value_floats: Floats | None = None,
+    value_int: int | None = None,
+    value_ints: Ints | None = None,
+) -> Value:
+    """A Constant that holds a tensor is read as an initializer, and does not come here."""
+    forms = [(value_float, F32), (value_floats, F32), (value_int, I64), (value_ints, I64)]
+    ((data, dtype),) = [form for form in forms if form[0] is not None]
+    return b.const(data, dtype)
+
+
+@imports("ConstantOfShape")
+def constant_of_shape(b: Builder, shape: KnownInts, *, value: Array | None = None) -> Value:
+    return b.full(shape, 0) if value is None else b.full(shape, value.item(), value.dtype)
+
+
+@imports("Shape")
+def shape(b: Builder, x: Value, *, start: int = 0, end: int | None = None) -> Value:
+    return b.const(x.shape[start:end], I64)
+
+
+@imports("Size")
+def size(b: Builder, x: Value) -> Value:
+    return b.const(x.size, I64)
+
+
+@imports("EyeLike")
+def eye_like(b: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
+    rows, columns = x.shape
+    check_constant_size(x.shape, 8)
+    return b.const(np.eye(rows, columns, k, x.dtype if dtype is None else held_as(dtype)))
+
+
+@imports("Range", limits="the length must be known at conversion")
+def range_(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    step = delta.known("the step").item()
+    span = known_difference(limit, start, "the length of a range").item()
+    count = max(ceil(span / step) if start.is_float else -(-span // step), 0)
+    check_constant_size([count], 8)
+    return start.reshape() + (np.arange(count) * step).astype(start.dtype)
+
+
+@imports("OneHot")
+def one_hot(b: Builder, indices: Value, depth: KnownInt, values: Value, *, axis: int = -1) -> Value:
+    whole = (
+        indices if indices.dtype.kind == "i" and indices.dtype.itemsize > 2 else indices.astype(I64)
+    )
+    hot = indexing.one_hot(b, b.select(whole < 0, whole + depth, whole), depth, axis)
+    return b.select(hot, values[1], values[0])
+
+
+@imports("Identity")
+def identity(b: Builder, x: Any = None) -> Any:
+    return x
+
+
+_RANDOM = "results must not be random"
+
+
+@imports("Dropout", since=1)
+def dropout_by_attributes(
+    b: Builder, x: Value, *, ratio: float = 0.5, is_test: Flag = 1, site: Site
+) -> tuple[Value, ...]:
+    return dropout(b, x, site=site)
+
+
+@imports("Dropout", since=12, limits="only as in inference, or with a ratio of 0")
+def dropout(
+    b: Builder,
+    x: Value,
+    ratio: Value | None = None,
+    training_mode: Value | None = None,
+    *,
+    seed: int = 0,
+    site: Site,
+) -> tuple[Value, ...]:
+    drops = ratio is None or ratio.scalar() != 0
+    if drops and training_mode is not None and training_mode.known("the training mode").item():
+        raise Refusal(_RANDOM, "training mode", "export the model in evaluation mode")
+    return (x, b.full(x.shape, True, bool)) if site.wants(1) else (x,)
+
+
+@imports("Cast", limits=_CAST_LIMIT)
+def cast(
+    b: Builder, x: Value, *, to: int, saturate: Flag = 1, round_mode: Rounding = "up"
+) -> Value:
+    """Floats are computed in float32, so only constants are rounded to a narrower float."""
+    if not isinstance(to, int):
+        raise ModelError(f"{to!r} is not a type's number")
+    dtype = held_as(to)
+    if x.const is not None and to != TensorProto.FLOAT and type_name(to) != "FLOAT8E8M0":
+        stored = helper.tensor_dtype_to_np_dtype(to)
+        if to in PLAIN_TYPES and dtype.kind != "f":
+            return x.astype(dtype)
+        saturates = saturate and type_name(to).startswith("FLOAT8")
+        with np.errstate(all="ignore"):
+            rounded = (
+                numpy_helper.saturate_cast(x.const, stored) if saturates else x.const.astype(stored)
+            )
+        return b.const(rounded.astype(dtype))
+    if to not in PLAIN_TYPES and to != TensorProto.BFLOAT16:
+        raise Refusal(_CAST_LIMIT, type_name(to).lower())
+    return x.astype(dtype)
+
+
+@imports("CastLike", limits=_CAST_LIMIT)
+def cast_like(
+    b: Builder,
+    x: Value,
+    like: Value,
+    *,
+    saturate: Flag = 1,
+    round_mode: Rounding = "up",
+    site: Site,
+) -> Value:
+    to = site.input_type(1)
+    if to and held_as(to).kind == like.dtype.kind and to not in PLAIN_TYPES:
+        return cast(b, x, to=to, saturate=saturate, round_mode=round_mode)
+    return x.astype(like.dtype)

@@ -1,0 +1,99 @@
+"""Gathers, scatters and sorting."""
+
+from math import prod
+from typing import Literal
+
+import numpy as np
+
+from nnconv.frontends.onnx.registry import Flag, KnownInt, imports
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas import indexing, math
+from nnconv.ir.formulas.indexing import Reduction
+from nnconv.ir.recorder import check_constant_size
+from nnconv.ir.types import I64
+from nnconv.ir.value import Value
+
+
+@imports("Gather")
+def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return indexing.gather(b, x, indices, axis)
+
+
+@imports("GatherElements")
+def gather_elements(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return indexing.gather_elements(b, x, indices, axis)
+
+
+@imports("GatherND")
+def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return indexing.gather_nd(b, x, indices, batch_dims)
+
+
+@imports("Scatter", "ScatterElements")
+def scatter_elements(
+    b: Builder,
+    x: Value,
+    indices: Value,
+    updates: Value,
+    *,
+    axis: int = 0,
+    reduction: Reduction = "none",
+) -> Value:
+    return indexing.scatter_elements(b, x, indices, updates, axis, reduction)
+
+
+@imports("ScatterND")
+def scatter_nd(
+    b: Builder, x: Value, indices: Value, updates: Value, *, reduction: Reduction = "none"
+) -> Value:
+    return indexing.scatter_nd(b, x, indices, updates, reduction)
+
+
+@imports("TensorScatter")
+def tensor_scatter(
+    b: Builder,
+    cache: Value,
+    update: Value,
+    write_indices: Value | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["linear", "circular"] = "linear",
+) -> Value:
+    axis = cache.axis(axis)
+    batch, length, count = cache.shape[0], cache.shape[axis], update.shape[axis]
+    starts = b.full([batch], 0, I64) if write_indices is None else write_indices
+    check_constant_size(cache.shape[: axis + 1], 8)
+    places = starts.reshape(batch, 1, 1) + np.arange(count)
+    if mode == "circular":
+        places = math.floor_mod(b, places, length)
+    caches = np.arange(prod(cache.shape[:axis])).reshape(batch, -1, 1)
+    rows = (places + caches * length).reshape(-1, 1)
+    flat = cache.reshape(caches.size * length, -1)
+    return indexing.scatter_nd(b, flat, rows, update.reshape(rows.size, -1)).reshape(*cache.shape)
+
+
+@imports("ReverseSequence")
+def reverse_sequence(
+    b: Builder, x: Value, lengths: Value, *, batch_axis: Flag = 1, time_axis: Flag = 0
+) -> Value:
+    check_constant_size(x.shape[:2], 8)
+    grids = np.indices(x.shape[:2])
+    times = b.const(grids[time_axis])
+    mirrored = (lengths[None] if batch_axis else lengths[:, None]) - 1 - times
+    strides = (x.shape[1], 1)
+    rows = b.select(mirrored < 0, times, mirrored) * strides[time_axis]
+    return b.gather(x.reshape(-1, *x.shape[2:]), rows + grids[batch_axis] * strides[batch_axis])
+
+
+@imports("TopK")
+def top_k(
+    b: Builder, x: Value, k: KnownInt, *, axis: int = -1, largest: Flag = 1, sorted: Flag = 1
+) -> tuple[Value, ...]:
+    def ordered(value: Value) -> Value:
+        """Reverses the order for the smallest, and is its own inverse. No integer overflows."""
+        if largest:
+            return value
+        return -value if x.is_float else b.const(~np.zeros((), x.dtype)) - value
+
+    values, indices = b.top_k(ordered(x.moveaxis(axis, -1)), k)
+    return ordered(values).moveaxis(-1, axis), indices.moveaxis(-1, axis).astype(I64)

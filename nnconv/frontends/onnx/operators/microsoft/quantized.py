@@ -1,0 +1,250 @@
+"""Quantized operators that onnxruntime's tools write beside ONNX's own."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from nnconv.frontends.onnx.operators import activations, pooling, quantization
+from nnconv.frontends.onnx.operators.codes import Grid, dequantize, quantize
+from nnconv.frontends.onnx.operators.convolution import conv
+from nnconv.frontends.onnx.operators.linear import gemm
+from nnconv.frontends.onnx.operators.microsoft.fused import embed_layer_normalization, plus
+from nnconv.frontends.onnx.operators.quantization import HYBRID
+from nnconv.frontends.onnx.operators.recurrent import lstm
+from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, Known, Site, imports
+from nnconv.frontends.onnx.tensors import NARROW_INTEGERS, type_name
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas import indexing
+from nnconv.ir.types import F32, Array
+from nnconv.ir.value import Value
+
+Bits = Literal[2, 4, 8]
+
+
+def _imports_unary(op_type: str, function: Callable[..., Value]) -> None:
+    @imports(op_type, domain=MICROSOFT, passes_on=function)
+    def unary(
+        b: Builder,
+        x: Value,
+        x_scale: Value,
+        x_zero: Value | None,
+        y_scale: Value,
+        y_zero: Value | None = None,
+        *,
+        channels_last: Flag = 0,
+        **attributes: Any,
+    ) -> Value:
+        reals = dequantize(b, x, Grid(x_scale, x_zero))
+        y = function(b, reals.moveaxis(-1, 1) if channels_last else reals, **attributes)
+        return quantize(
+            b, y.moveaxis(1, -1) if channels_last else y, Grid(y_scale, y_zero), x.dtype
+        )
+
+
+def _sigmoid(b: Builder, x: Value) -> Value:
+    return b.sigmoid(x)
+
+
+def _softmax(b: Builder, x: Value, *, opset: int, axis: int = -1) -> Value:
+    return b.softmax(x, axis) if opset >= 13 else activations.flattened(b, Builder.softmax, x, axis)
+
+
+def _mean(b: Builder, x: Value, *, axes: Ints, keepdims: Flag) -> Value:
+    return b.mean(x, axes or None, bool(keepdims))
+
+
+_imports_unary("QLinearAveragePool", pooling.average_pool)
+_imports_unary("QLinearGlobalAveragePool", pooling.global_average_pool)
+_imports_unary("QLinearLeakyRelu", activations.leaky_relu)
+_imports_unary("QLinearReduceMean", _mean)
+_imports_unary("QLinearSigmoid", _sigmoid)
+_imports_unary("QLinearSoftmax", _softmax)
+
+
+def _reals(b: Builder, *triples: Any) -> list[Value]:
+    """Each tensor is followed by its scale and its zero point."""
+    return [
+        dequantize(b, triples[i], Grid(*triples[i + 1 : i + 3])) for i in range(0, len(triples), 3)
+    ]
+
+
+@imports("QLinearAdd", domain=MICROSOFT)
+def qlinear_add(b: Builder, *inputs: Value) -> Value:
+    return quantize(b, b.add(*_reals(b, *inputs[:6])), _grid(inputs[6:]), inputs[0].dtype)
+
+
+@imports("QLinearMul", domain=MICROSOFT)
+def qlinear_mul(b: Builder, *inputs: Value) -> Value:
+    return quantize(b, b.mul(*_reals(b, *inputs[:6])), _grid(inputs[6:]), inputs[0].dtype)
+
+
+@imports("QLinearWhere", domain=MICROSOFT)
+def qlinear_where(b: Builder, condition: Value, *inputs: Value) -> Value:
+    return quantize(b, b.select(condition, *_reals(b, *inputs[:6])), _grid(inputs[6:]))
+
+
+@imports("QLinearConcat", domain=MICROSOFT)
+def qlinear_concat(b: Builder, y_scale: Value, y_zero: Value, *inputs: Value, axis: int) -> Value:
+    return quantize(b, b.concat(_reals(b, *inputs), axis), Grid(y_scale, y_zero))
+
+
+def _grid(scale_and_zero: tuple[Value, ...]) -> Grid:
+    scale, zero, *_ = (*scale_and_zero, None)
+    assert scale is not None
+    return Grid(scale, zero)
+
+
+@imports("QLinearConv", domain=MICROSOFT, passes_on=conv)
+def qlinear_conv(
+    b: Builder, x: Value, *inputs: Value, channels_last: Flag = 0, **attributes: Any
+) -> Value:
+    y = quantization.qlinear_conv(
+        b, x.moveaxis(-1, 1) if channels_last else x, *inputs, **attributes
+    )
+    return y.moveaxis(1, -1) if channels_last else y
+
+
+@imports("QGemm", domain=MICROSOFT)
+def qgemm(
+    b: Builder,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value,
+    weights: Value,
+    w_scale: Value,
+    w_zero: Value,
+    bias: Value | None = None,
+    y_scale: Value | None = None,
+    y_zero: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: Flag = 0,
+    transB: Flag = 0,
+) -> Value:
+    scale = w_scale * alpha
+    if bias is not None and scale.size > 1:
+        bias = bias.broadcast_to((*bias.shape[:-1], scale.size))
+    y = gemm(
+        b,
+        dequantize(b, x, Grid(x_scale, x_zero)),
+        dequantize(b, weights, Grid(scale, w_zero, axis=1 - transB)),
+        quantization.dequantize_bias(b, bias, x_scale, scale),
+        transA=transA,
+        transB=transB,
+    )
+    return y if y_scale is None else quantize(b, y, Grid(y_scale, y_zero))
+
+
+@imports("MatMulIntegerToFloat", domain=MICROSOFT)
+def matmul_integer_to_float(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    x_scale: Value,
+    w_scale: Value,
+    x_zero: Value | None = None,
+    w_zero: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    # The data's scale is whatever the fused Mul had, and so may lie along the result's columns.
+    if x_scale.size == 1:
+        rows, factor = dequantize(b, x, Grid(x_scale, x_zero)), b.const(1, F32)
+    else:
+        rows, factor = quantization.centred(b, x, x_zero, -2), x_scale
+    return plus(rows @ dequantize(b, weights, Grid(w_scale, w_zero, axis=-1)) * factor, bias)
+
+
+@imports("DynamicQuantizeLSTM", domain=MICROSOFT, limits=HYBRID, passes_on=lstm)
+def dynamic_quantize_lstm(
+    b: Builder, x: Value, weights: Value, recurrence: Value, *inputs: Value, **attributes: Any
+) -> tuple[Value, ...]:
+    *others, w_scale, w_zero, r_scale, r_zero = inputs
+
+    def reals(codes: Value, *parameters: Value) -> Value:
+        scale, zero = (p.astype(F32).reshape(codes.shape[0], -1, 1) for p in parameters)
+        return (codes.mT.astype(F32) - zero) * scale
+
+    b.notice("hybrid", HYBRID)
+    pair = reals(weights, w_scale, w_zero), reals(recurrence, r_scale, r_zero)
+    return lstm(b, x, *pair, *others, **attributes)
+
+
+@imports("QEmbedLayerNormalization", domain=MICROSOFT)
+def quantized_embed_layer_normalization(
+    b: Builder, tokens: Value, segments: Value | None, *inputs: Any, epsilon: float = 1e-12
+) -> tuple[Value, ...]:
+    tables, mask, scales, zeros = inputs[:5], inputs[5], inputs[6:11], inputs[11:]
+    reals: list[Any] = [
+        None if codes is None else dequantize(b, codes, Grid(scale, zero))
+        for codes, scale, zero in zip(tables, scales, zeros, strict=True)
+    ]
+    return embed_layer_normalization(b, tokens, segments, *[*reals, mask], epsilon=epsilon)[:2]
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    """Each byte of the last axis as several codes, the lowest bits first."""
+    codes = packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (2**bits - 1)
+    return codes.reshape(*packed.shape[:-1], -1)
+
+
+@imports("MatMulNBits", domain=MICROSOFT, limits="the weights are stored as float32")
+def matmul_n_bits(
+    b: Builder,
+    x: Value,
+    packed: Known,
+    scales: Known,
+    zero_points: Known | None = None,
+    groups: Known | None = None,
+    bias: Value | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: Bits = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: Literal[0] = 0,
+) -> Value:
+    codes, scales = _unpacked(packed.reshape(N, -1), bits)[:, :K], scales.reshape(N, -1)
+    if zero_points is None:
+        zeros = np.full(scales.shape, 2 ** (bits - 1), np.uint8)
+    else:
+        zeros = zero_points.reshape(N, -1)
+        zeros = zeros if zeros.dtype.kind == "f" else _unpacked(zeros, bits)
+    blocks = np.arange(codes.shape[1]) // block_size if groups is None else groups[:K]
+    weights = codes.astype(F32)
+    weights -= zeros.take(blocks, 1)
+    weights *= scales.take(blocks, 1)
+    if accuracy_level == 4:  # onnxruntime then quantizes the data to 8 bits
+        b.notice("hybrid", HYBRID)
+    return b.dense(x, b.const(weights), bias)
+
+
+@imports("GatherBlockQuantized", domain=MICROSOFT)
+def gather_block_quantized(
+    b: Builder,
+    data: Known,
+    indices: Value,
+    scales: Value,
+    zero_points: Known | None = None,
+    *,
+    bits: Bits = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+    site: Site,
+) -> Value:
+    zeros = np.zeros(scales.shape, data.dtype) if zero_points is None else zero_points
+    if data.dtype.kind == "u" and type_name(site.input_type(0)) not in NARROW_INTEGERS:
+        data = _unpacked(data, bits)
+        zeros = zeros + 2 ** (bits - 1) if zero_points is None else _unpacked(zeros, bits)
+        zeros = zeros[..., : scales.shape[-1]]
+    parts = [b.const(data), scales, b.const(zeros)]
+    gathered, axis = scales.axis(gather_axis), scales.axis(quantize_axis)
+    if gathered == axis:
+        return indexing.gather(
+            b, dequantize(b, parts[0], Grid(parts[1], parts[2], axis, block_size)), indices, axis
+        )
+    codes, scale, zero = (indexing.gather(b, part, indices, gathered) for part in parts)
+    axis += (indices.rank - 1) * (axis > gathered)
+    return dequantize(b, codes, Grid(scale, zero, axis, block_size))

@@ -1,0 +1,123 @@
+"""Normalizations."""
+
+from functools import reduce
+from typing import Literal
+
+from nnconv.frontends.onnx.registry import Flag, imports
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas import normalization, windows
+from nnconv.ir.formulas.normalization import scale_and_shift
+from nnconv.ir.formulas.recurrent import check_unrolling
+from nnconv.ir.value import Value
+
+_SMALLEST_NORM = 1e-30
+
+
+def _by_channel(parameter: Value, x: Value) -> Value:
+    return parameter.reshape(*parameter.shape, *[1] * (x.rank - 1 - parameter.rank))
+
+
+@imports("BatchNormalization")
+def batch_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: Flag = 0,
+    is_test: Flag = 1,
+    spatial: Flag = 1,
+) -> tuple[Value, ...]:
+    running: tuple[Value, ...] = ()
+    if training_mode:
+        axes, before = [0, *range(2, x.rank)], (mean, variance)
+        centred = x - b.mean(x, axes)
+        mean, variance = b.mean(x, axes, False), b.mean(centred * centred, axes, False)
+        pairs = zip(before, (mean, variance), strict=True)
+        running = tuple(old * momentum + new * (1 - momentum) for old, new in pairs)
+    factor = scale * b.rsqrt(variance + epsilon)
+    return x * _by_channel(factor, x) + _by_channel(bias - mean * factor, x), *running
+
+
+@imports("InstanceNormalization")
+def instance_normalization(
+    b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
+) -> Value:
+    y = normalization.standardize(b, x, range(2, x.rank), epsilon)
+    return scale_and_shift(y, _by_channel(scale, x), _by_channel(bias, x))
+
+
+@imports("GroupNormalization")
+def group_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Value:
+    def for_each_channel(parameter: Value) -> Value:
+        """Opset 18 has one for each group."""
+        return b.tile(parameter[:, None], (1, x.shape[1] // parameter.size)).reshape(-1)
+
+    y = normalization.group_standardize(b, x.moveaxis(1, -1), num_groups, epsilon)
+    return scale_and_shift(y, for_each_channel(scale), for_each_channel(bias)).moveaxis(-1, 1)
+
+
+@imports("LayerNormalization")
+def layer_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> tuple[Value, ...]:
+    axes = range(x.axis(axis), x.rank)
+    mean = b.mean(x, axes)
+    centred = x - mean
+    factor = normalization.inverse_rms(b, centred, axes, epsilon)
+    return scale_and_shift(centred * factor, scale, bias), mean, factor
+
+
+# onnxruntime's tools write the second of these into the standard domain.
+@imports("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> tuple[Value, ...]:
+    factor = normalization.inverse_rms(b, x, range(x.axis(axis), x.rank), epsilon)
+    return x * factor * scale, factor
+
+
+@imports("LpNormalization")
+def lp_normalization(b: Builder, x: Value, *, axis: int = -1, p: Literal[1, 2] = 2) -> Value:
+    # NNAPI's L2_NORMALIZATION would be wrong for a norm below 1e-6.
+    norm = b.sum(abs(x), axis) if p == 1 else b.sqrt(b.sum(x * x, axis))
+    return x / b.maximum(norm, _SMALLEST_NORM)
+
+
+@imports("LRN")
+def lrn(
+    b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
+    if size % 2 and x.rank == 4:
+        y = b.local_response_norm(x.moveaxis(1, -1), size // 2, bias, alpha / size, beta)
+        return y.moveaxis(-1, 1)
+    check_unrolling(size, "taps")
+    squares = windows.pad_axis(b, x * x, 1, ((size - 1) // 2, size // 2))
+    total = reduce(b.add, [squares[:, i : i + x.shape[1]] for i in range(size)])
+    return x * (total * (alpha / size) + bias) ** -beta
