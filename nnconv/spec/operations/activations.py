@@ -15,6 +15,7 @@ from nnconv.spec.operations.common import (
     NOT_NEGATIVE,
     OPTIONAL_AXIS,
     POSITIVE,
+    SMALLEST_BOUNDED_SCALE,
     U8,
     UP_TO_4,
     Types,
@@ -47,6 +48,11 @@ _BELOW_RANK_4 = needs(FL3, "x has a rank below 4", lambda a: a.x.rank < 4)
 _FIXED_POINT_INPUT = require(
     "the scale of x is above 2^-27", lambda a: a.x.code not in EIGHT_BIT or a.x.scale > 2**-27
 )
+_BOUND_FITS = require(
+    "the scale of x can express the bound",
+    lambda a: not 0 < a.x.scale < SMALLEST_BOUNDED_SCALE,
+    Stage.STRICT,
+)
 
 
 def _bounded(code: Op, types: Types, quant: Quantization, rules: Sequence[Rule] = ()) -> Row:
@@ -61,7 +67,8 @@ def _bounded(code: Op, types: Types, quant: Quantization, rules: Sequence[Rule] 
 
 
 ROWS = [
-    *[_bounded(code, reals(FL1), kept()) for code in (Op.RELU, Op.RELU1, Op.RELU6)],
+    _bounded(Op.RELU, reals(FL1), kept()),
+    *[_bounded(code, reals(FL1), kept(), [_BOUND_FITS]) for code in (Op.RELU1, Op.RELU6)],
     _bounded(Op.LOGISTIC, reals(FL1), _UNIT_RANGE, [_FIXED_POINT_INPUT]),
     _bounded(Op.TANH, {**reals(FL1), U8: FL3}, _SIGNED_UNIT_RANGE, [_FIXED_POINT_INPUT]),
     operation(
@@ -73,7 +80,13 @@ ROWS = [
             require(
                 "the output's scale is above 1/128 of that of x",
                 lambda a: a.x.code not in EIGHT_BIT or a.output.scale * 128 > a.x.scale,
-            )
+            ),
+            # Beyond this Android shifts a 16-bit number by more than its width.
+            require(
+                "the output's scale is at most 256 times that of x",
+                lambda a: a.output.scale <= 256 * a.x.scale,
+                Stage.STRICT,
+            ),
         ],
         takes_empty=True,
     ),

@@ -6,6 +6,7 @@ from nnconv.spec.enums import FuseCode, Op
 from nnconv.spec.operations.common import (
     ACTIVATION,
     B8,
+    BOUND_FITS,
     EIGHT_BIT,
     FL1,
     FL2,
@@ -50,6 +51,7 @@ def _fused(code: Op, types: Types, rules: Sequence[Rule] = ()) -> Row:
                 "an int32 x has no activation",
                 lambda a: a.x.code != I32 or a.activation == FuseCode.NONE,
             ),
+            BOUND_FITS,
             *rules,
         ],
         takes_empty=True,

@@ -90,6 +90,13 @@ AXES_OF_X = require(
     "axes are axes of x", lambda a: all(-a.x.rank <= axis < a.x.rank for axis in a.axes or ())
 )
 ONLY_BATCH_EMPTY = require("only the first size of x may be 0", lambda a: 0 not in a.x.shape[1:])
+# Android quantizes an activation's bound into an int32 without checking that it fits.
+SMALLEST_BOUNDED_SCALE = 6 / 2**30
+BOUND_FITS = require(
+    "the output's scale can express the bound of activation",
+    lambda a: a.activation < FuseCode.RELU1 or not 0 < a.output.scale < SMALLEST_BOUNDED_SCALE,
+    Stage.STRICT,
+)
 PADS_WITH_ZERO_POINT = needs(
     FL3, "x has a zero point other than 0", lambda a: a.x.code == U8 and a.x.zero_point != 0
 )
@@ -118,6 +125,7 @@ def product_scale_rules(weights: str) -> list[Rule | Need]:
 
     return [
         require(f"the scale of bias is that of x times that of {weights}", bias_matches),
+        BOUND_FITS,
         needs(
             FL3,
             f"the output's scale is no more than that of x times that of {weights}",

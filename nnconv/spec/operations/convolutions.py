@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nnconv.spec.enums import Op, OperandCode, PaddingCode
 from nnconv.spec.operations.common import (
     ACTIVATION,
+    BOUND_FITS,
     EIGHT_BIT,
     FL1,
     FL3,
@@ -144,7 +145,7 @@ def _pool(code: Op, types: Types, rules: Sequence[Need] = ()) -> Row:
             [*positive("filter_width", "filter_height"), ACTIVATION, OPTIONAL_NCHW],
         ),
         outputs=[output(lambda a: _windowed_shape(a, _channels(a)), quant=kept())],
-        rules=[ONLY_BATCH_EMPTY, _KNOWN_SCHEME, *rules],
+        rules=[ONLY_BATCH_EMPTY, _KNOWN_SCHEME, BOUND_FITS, *rules],
         takes_empty=True,
     )
 

@@ -129,6 +129,12 @@ def _scratch_shape(a: Arguments) -> Shape:
     return a.sizes["batch"], a.sizes["cells"] * (3 if a.input_to_input is None else 4)
 
 
+def _exponent(scale: float) -> int | None:
+    """The power of two that `scale` is, within Android's tolerance."""
+    nearest = round(log2(scale), 0)
+    return int(nearest) if abs(log2(scale) - nearest) < 1e-3 else None
+
+
 def _gate_quantizations(a: Arguments, *names: str) -> set[tuple[float, int]]:
     types = [getattr(a, name.format(gate)) for name in names for gate in GATES]
     return {(type.scale, type.zero_point) for type in types}
@@ -229,6 +235,10 @@ ROWS = [
         rules=[
             *_cell_rules(),
             require(
+                "the scale of cell_state is a power of two from 2^-15 to 2^-9",
+                lambda a: _exponent(a.cell_state.scale) in range(-15, -8),
+            ),
+            require(
                 "the first and last outputs have one scale and zero point",
                 lambda a: same_quantization(a.outputs[0], a.outputs[2]),
             ),
@@ -264,9 +274,7 @@ ROWS = [
                 "every bias has 1/128 of the scale of input_to_input",
                 lambda a: _gate_quantizations(a, "{}_bias") == {(a.input_to_input.scale / 128, 0)},
             ),
-            require(
-                "cell_state has scale 2^-11", lambda a: abs(log2(a.cell_state.scale) + 11) < 1e-3
-            ),
+            require("cell_state has scale 2^-11", lambda a: _exponent(a.cell_state.scale) == -11),
         ],
     ),
 ]

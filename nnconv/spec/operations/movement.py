@@ -204,6 +204,12 @@ ROWS = [
         outputs=[output(_concatenated)],
         rules=[
             require("axis is an axis of xs", lambda a: a.axis < a.xs[0].rank),
+            # Beyond this Android's rescaled values overflow an int32.
+            require(
+                "the scales of xs are at most 2^23 times the output's",
+                lambda a: all(x.scale <= 2**23 * a.output.scale for x in a.xs),
+                Stage.STRICT,
+            ),
             needs(
                 FL3,
                 "one of xs differs from the output in scale or zero point",
