@@ -94,7 +94,7 @@ def pad_axis(b: Builder, x: Value, axis: int, pads: Pair, fill: float = 0) -> Va
     return b.pad(x, [pads if at == axis else (0, 0) for at in range(x.rank)], fill=fill)
 
 
-def _taps_along(b: Builder, x: Value, axis: int, slide: Slide, fill: float = 0) -> list[Value]:
+def taps_along(b: Builder, x: Value, axis: int, slide: Slide, fill: float = 0) -> list[Value]:
     """What lies under each tap as the window moves along this axis."""
     check_unrolling(slide.taps, "taps")
     span = (slide.stops(x.shape[axis]) - 1) * slide.stride + 1
@@ -127,7 +127,7 @@ def _conv(b: Builder, x: Value, weights: Value, bias: Value | None, axes: list[S
     # The first axis joins the batch, and each of its taps is a convolution over the others.
     parts = [
         _conv(b, tap.reshape(-1, *x.shape[2:]), weights[:, i], None if i else bias, axes[1:])
-        for i, tap in enumerate(_taps_along(b, x, 1, axes[0]))
+        for i, tap in enumerate(taps_along(b, x, 1, axes[0]))
     ]
     return reduce(b.add, parts).reshape(x.shape[0], -1, *parts[0].shape[1:])
 
@@ -148,21 +148,21 @@ def conv_transpose(
         return conv_transpose(b, x[:, None], weights[:, None], bias, steps, ends, gaps)[:, 0]
     if len(axes) == 2 and weights.shape[-1] == x.shape[-1]:
         for axis, slide in enumerate(axes, 1):
-            weights = _spread(b, weights, axis, slide.dilation).along(axis, slice(slide.extent))
+            weights = spread(b, weights, axis, slide.dilation).along(axis, slice(slide.extent))
         return b.conv_transpose(x, weights, bias, strides, crops)
     pads = []
     for axis, slide in enumerate(axes, 1):
-        x = _spread(b, x, axis, slide.stride)
+        x = spread(b, x, axis, slide.stride)
         weights = weights.along(axis, slice(None, None, -1))
         pads.append((slide.extent - 1 - slide.pads[0], slide.extent - slide.stride - slide.pads[1]))
     return conv(b, x, weights, bias, [1] * len(axes), pads, dilations)
 
 
-def _spread(b: Builder, x: Value, axis: int, step: int) -> Value:
-    """With `step - 1` zeros after each cell of this axis."""
+def spread(b: Builder, x: Value, axis: int, step: int, fill: float = 0) -> Value:
+    """With `step - 1` cells of `fill` after each cell of this axis."""
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     cells = x.reshape(-1, 1, prod(after))
-    return pad_axis(b, cells, 1, (0, step - 1)).reshape(*before, -1, *after)
+    return pad_axis(b, cells, 1, (0, step - 1), fill).reshape(*before, -1, *after)
 
 
 def max_pool(
@@ -183,7 +183,7 @@ def max_pool(
         return b.quantize(y, quant) if quant else b.cast(y, x.dtype, fits=True)
 
     def dilated(x: Value, axis: int, slide: Slide) -> Value:
-        return reduce(b.maximum, _taps_along(b, x, axis, slide, _LOWEST))
+        return reduce(b.maximum, taps_along(b, x, axis, slide, _LOWEST))
 
     axes = slides(x, window, strides, pads, dilations)
     return _pool(x, rounded_up(x, axes) if ceil_mode else axes, b.max_pool, dilated)
@@ -203,7 +203,7 @@ def average_pool(
 
     def dilated(x: Value, axis: int, slide: Slide) -> Value:
         shares = 1 / _cells_covered(slide, x.shape[axis])
-        total = reduce(b.add, _taps_along(b, x, axis, slide))
+        total = reduce(b.add, taps_along(b, x, axis, slide))
         return total * shares.reshape(-1, *[1] * (x.rank - axis - 1))
 
     given = slides(x, window, strides, pads, dilations)
@@ -268,7 +268,7 @@ def window_cells(b: Builder, x: Value, axes: Sequence[Slide], fill: float = 0) -
     check_unrolling(prod(slide.taps for slide in axes), "taps")
     cells = [x]
     for axis, slide in enumerate(axes, 1):
-        cells = [tap for cell in cells for tap in _taps_along(b, cell, axis, slide, fill)]
+        cells = [tap for cell in cells for tap in taps_along(b, cell, axis, slide, fill)]
     return b.stack(cells, -1)
 
 

@@ -1,0 +1,119 @@
+"""The subgraph to convert, and its inputs and outputs."""
+
+from collections.abc import Sequence
+
+from nnconv.errors import InputError, ModelError, Refusal
+from nnconv.frontends.options import ImportOptions, declare_input, require_known
+from nnconv.frontends.tflite import operands
+from nnconv.frontends.tflite.metadata import carry_metadata
+from nnconv.frontends.tflite.model import Operator, Subgraph, Tensor
+from nnconv.frontends.tflite.reader import ModelFile, unused_name
+from nnconv.frontends.tflite.schedule import Scheduler
+from nnconv.frontends.tflite.scope import Blocked, Context, Scope
+from nnconv.frontends.tflite.variables import Variables
+from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Graph, Origin, Terminal
+
+_REAL_BOUNDARY = "the model's inputs and outputs must hold real numbers"
+
+
+def import_file(file: ModelFile, options: ImportOptions) -> Graph:
+    subgraph, scheduler = _entry_point(file, options.signature), Scheduler(file)
+    outputs = _named(subgraph, options.outputs, "outputs") or subgraph.outputs
+    if not outputs:
+        raise ModelError("the model has no outputs")
+    cuts = _named(subgraph, options.inputs, "inputs")
+    operators = scheduler.needed(subgraph, outputs, {*cuts, *subgraph.inputs})
+    inputs = _inputs(subgraph, cuts, operators, outputs, options)
+
+    b = Builder()
+    carry_metadata(file, b.journal)
+    accesses = scheduler.accesses(subgraph).values()
+    variables = Variables(b, {key for access in accesses for key in access.writes})
+    scope = Scope(b, Context(file, scheduler, variables, options.custom_ops))
+    input_terminals = [end for tensor in inputs if (end := _declare(scope, tensor, options))]
+    scope.run(operators)
+    output_terminals: dict[str, Terminal] = {}
+    for tensor in outputs:
+        name = unused_name(tensor.name, output_terminals)
+        if end := _output(scope, tensor, name):
+            output_terminals[name] = end
+    return b.finish(input_terminals, output_terminals.values(), variables.states())
+
+
+def _entry_point(file: ModelFile, key: str | None) -> Subgraph:
+    """A signature gives the inputs and outputs its own names, as it does in LiteRT."""
+    if key is None:
+        return file.subgraph(0)
+    signatures = file.signatures()
+    if not signatures:
+        raise InputError(f"signature: the model has no signatures, so none named {key!r}")
+    require_known([key], signatures, "signature", "signature")
+    return file.subgraph(signatures[key].subgraph, signatures[key].names)
+
+
+def _named(subgraph: Subgraph, names: Sequence[str] | None, option: str) -> list[Tensor]:
+    if not names:
+        return []
+    tensors = {tensor.name: tensor for tensor in subgraph.tensors}
+    require_known(names, tensors, option, "tensor")
+    return [tensors[name] for name in names]
+
+
+def _inputs(
+    subgraph: Subgraph,
+    cuts: list[Tensor],
+    operators: list[Operator],
+    outputs: list[Tensor],
+    options: ImportOptions,
+) -> list[Tensor]:
+    """The cuts, then the model's own inputs. A cut graph keeps only those that it still reads."""
+    candidates = list(dict.fromkeys([*cuts, *subgraph.inputs]))
+    options.check_names([tensor.name for tensor in candidates], ())
+    if not (options.inputs or options.outputs):
+        return candidates
+    used = {*cuts, *outputs, *[tensor for operator in operators for tensor in operator.given]}
+    return [tensor for tensor in candidates if tensor in used]
+
+
+def _declare(scope: Scope, tensor: Tensor, options: ImportOptions) -> Terminal | None:
+    b = scope.b
+    b.origin, scope.values[tensor] = Origin(tensor.name, "input"), None
+    if refusal := _boundary_obstacle(tensor, "inputs= (--input)"):
+        b.block(refusal)
+        return None
+    # A size that may change is stored as 1, unless the converter was given a real default.
+    pairs = zip(tensor.shape, tensor.signature, strict=True)
+    declared = [None if (size, promised) == (1, -1) else size for size, promised in pairs]
+    value = declare_input(b, options, tensor.name, declared, tensor.dtype, resizable=True)
+    if value is None:
+        return None
+    scope.context.is_resized |= value.shape != tensor.shape
+    scope.values[tensor] = operands.from_stored(b, tensor, value)
+    return Terminal(tensor.name, value, tensor.dtype, tensor.quant) if value.const is None else None
+
+
+def _output(scope: Scope, tensor: Tensor, name: str) -> Terminal | None:
+    b = scope.b
+    b.origin = Origin(tensor.name, "output")
+    try:
+        held = scope.value(tensor)
+        if refusal := _boundary_obstacle(tensor, "outputs= (--output)"):
+            raise refusal
+    except Refusal as refusal:
+        b.block(refusal)
+    except Blocked:
+        pass
+    else:
+        return Terminal(name, operands.to_stored(b, tensor, held), tensor.dtype, tensor.quant)
+    return None
+
+
+def _boundary_obstacle(tensor: Tensor, option: str) -> Refusal | None:
+    remedy = f"cut the graph at tensors that do, with {option}"
+    if obstacle := tensor.obstacle:
+        return Refusal(obstacle.rule, obstacle.found, obstacle.remedy or remedy)
+    if tensor.dtype.kind not in "fiub":
+        found = "a complex tensor" if tensor.dtype.kind == "c" else "a resource"
+        return Refusal(_REAL_BOUNDARY, found, remedy)
+    return None

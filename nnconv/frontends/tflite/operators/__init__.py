@@ -1,0 +1,37 @@
+"""The importers, by family. Importing a module registers them."""
+
+from nnconv.frontends.tflite.operators import (
+    activations,
+    arithmetic,
+    control,
+    conversions,
+    detection,
+    images,
+    indexing,
+    layers,
+    mediapipe,
+    recurrent,
+    reductions,
+    shapes,
+    signal,
+    slicing,
+    stablehlo,
+)
+
+__all__ = [
+    "activations",
+    "arithmetic",
+    "control",
+    "conversions",
+    "detection",
+    "images",
+    "indexing",
+    "layers",
+    "mediapipe",
+    "recurrent",
+    "reductions",
+    "shapes",
+    "signal",
+    "slicing",
+    "stablehlo",
+]

@@ -1,0 +1,286 @@
+"""The LSTM, RNN and SVDF families. Their state is in variable tensors."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from tflite import ActivationFunctionType, LSTMKernelType
+
+from nnconv.errors import ModelError
+from nnconv.frontends.tflite.model import Operator, Tensor
+from nnconv.frontends.tflite.operators.common import CLIPS, real_bias
+from nnconv.frontends.tflite.registry import imports, require
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas import recurrent
+from nnconv.ir.formulas.recurrent import Activation, LstmCell
+from nnconv.ir.types import F32
+from nnconv.ir.value import Value
+
+Operands = Sequence[Any]  # values, and None for those left out
+KNOWN_ACTIVATION = "the activation is TANH or one of the RELUs"
+IN_FLOAT = "a quantized recurrent layer computes in float"
+_ACTIVATIONS: dict[int, Activation] = {**CLIPS, ActivationFunctionType.TANH: Builder.tanh}
+_NORMALIZED_STEP = 2**-10  # of a gate's total after integer layer normalization
+
+recurs = partial(
+    imports,
+    has_weights=True,
+    limits=[KNOWN_ACTIVATION, IN_FLOAT],
+    ignores=["asymmetric_quantize_inputs"],
+)
+
+
+def _activation(code: int) -> Activation:
+    require(code in _ACTIVATIONS, KNOWN_ACTIVATION, f"activation {code}")
+    return _ACTIVATIONS[code]
+
+
+def _present(operands: Operands, count: int) -> list[Any]:
+    """Some converters leave an operand out by making it empty."""
+    found = [x if x is not None and x.size else None for x in operands]
+    return found + [None] * (count - len(found))
+
+
+def _swapped(x: Value, time_major: bool) -> Value:
+    return x if time_major else x.transpose(1, 0, 2)
+
+
+def _note_quantization(b: Builder, x: Value, weights: Value) -> None:
+    if weights.quant and x.quant:
+        b.notice("approximation", f"{IN_FLOAT}, so it can differ from LiteRT by a few steps")
+
+
+def _lstm(
+    b: Builder,
+    x: Value,
+    parameters: Operands,
+    states: Operands,
+    activation: int,
+    cell_clip: float,
+    proj_clip: float,
+    norms: Operands = (),
+    backward: bool = False,
+) -> tuple[Value, ...]:
+    """`parameters` are LiteRT's 17 weights and biases, and x is [steps, batch, depth]."""
+    weights, recurrents, peepholes, biases = (
+        list(parameters[part]) for part in (slice(4), slice(4, 8), slice(8, 11), slice(11, 15))
+    )
+    projection, projection_bias = parameters[15:]
+    norms = list(norms) if any(norm is not None for norm in norms) else []
+    _note_quantization(b, x, weights[1])
+    for gate, bias in enumerate(biases):
+        if norms and bias is not None and not bias.is_float:
+            biases[gate] = bias.astype(F32) * (norms[gate].quant.scale * _NORMALIZED_STEP)
+        elif bias is not None:
+            biases[gate] = real_bias(b, bias, x, weights[gate])
+    if weights[0] is None:
+        # The input gate is one minus the forget gate, and 1 - sigmoid(z) is sigmoid(-z).
+        for group in (weights, recurrents, biases, peepholes):
+            group[0] = None if group[1] is None else -group[1]
+        norms[:1] = norms[1:2]
+    kind = LstmCell(
+        candidate=_activation(activation),
+        output=_activation(activation),
+        peepholes=None if peepholes[1] is None else peepholes,
+        norms=norms or None,
+        projection=projection,
+        projection_bias=projection_bias,
+        projection_clip=0.0 if projection is None else proj_clip,
+    )
+    stacked = (b.concat(group, 0) for group in (weights, recurrents, biases))
+    hidden, cell = (state.reshape(x.shape[1], -1) for state in states)
+    arguments = (x, *stacked, hidden, cell)
+    return recurrent.lstm(b, *arguments, kind=kind, cell_clip=cell_clip, backward=backward)
+
+
+def _one_way_lstm(
+    b: Builder,
+    node: Operator,
+    x: Value,
+    operands: Operands,
+    activation: int,
+    cell_clip: float,
+    proj_clip: float,
+    diagonal: bool = False,
+) -> tuple[Value, ...]:
+    operands = _present(operands, 23)
+    if diagonal:
+        operands[4:8] = [None if r is None else _diagonal_matrix(b, r) for r in operands[4:8]]
+    bias = operands[16]
+    if bias is not None and not bias.is_float:
+        operands[16] = bias.astype(F32) * _declared_scale(node.inputs[17])
+    if (cell := node.inputs[19]) and cell.quant:  # an integer cell saturates
+        cell_clip = min(cell_clip or cell.quant.bounds[1], cell.quant.bounds[1])
+    states, norms = operands[17:19], operands[19:]
+    return _lstm(b, x, operands[:17], states, activation, cell_clip, proj_clip, norms)
+
+
+def _declared_scale(tensor: Tensor | None) -> float:
+    if tensor is None or not tensor.bias_scale:
+        raise ModelError("its projection bias is an integer with no scale")
+    return tensor.bias_scale
+
+
+def _diagonal_matrix(b: Builder, diagonal: Value) -> Value:
+    size = diagonal.size
+    spaced = b.pad(diagonal.reshape(size, 1), [(0, 0), (0, size)])
+    return spaced.reshape(-1)[: size * size].reshape(size, size)
+
+
+@recurs("UNIDIRECTIONAL_SEQUENCE_LSTM", updates=[18, 19])
+def sequence_lstm(
+    b: Builder,
+    x: Value,
+    *operands: Value | None,
+    node: Operator,
+    fused_activation_function: int,
+    cell_clip: float,
+    proj_clip: float,
+    time_major: bool,
+    diagonal_recurrent_tensors: bool,
+) -> list[Value]:
+    options = fused_activation_function, cell_clip, proj_clip, diagonal_recurrent_tensors
+    outputs, *states = _one_way_lstm(b, node, _swapped(x, time_major), operands, *options)
+    return [_swapped(outputs, time_major), *states]
+
+
+@recurs("LSTM", updates=[18, 19])
+def lstm(
+    b: Builder,
+    x: Value,
+    *operands: Any,
+    node: Operator,
+    fused_activation_function: int,
+    cell_clip: float,
+    proj_clip: float,
+    kernel_type: int,
+) -> list[Value]:
+    if kernel_type == LSTMKernelType.BASIC:
+        return _basic_lstm(b, x, *operands)
+    require(kernel_type == LSTMKernelType.FULL, "the kernel is FULL or BASIC", f"{kernel_type}")
+    steps = x if x.rank == 3 else x[None]
+    options = fused_activation_function, cell_clip, proj_clip
+    outputs, *states = _one_way_lstm(b, node, steps, operands, *options)
+    return [outputs.reshape(*x.shape[:-1], -1), *states]
+
+
+def _basic_lstm(
+    b: Builder, x: Value, hidden: Value, weights: Value, bias: Value, cell: Value
+) -> list[Value]:
+    """One product gives the gates input, cell, forget, output. Two outputs are its scratch."""
+    _note_quantization(b, x, weights)
+    joined = b.concat([x, hidden], -1)
+    totals = b.dense(joined, weights, real_bias(b, bias, x, weights))
+    admitted, fresh, kept, shown = b.split(totals, [cell.shape[-1]] * 4, -1)
+    cell = b.sigmoid(admitted) * b.tanh(fresh) + b.sigmoid(kept) * cell
+    hidden = b.sigmoid(shown) * b.tanh(cell)
+    return [hidden, cell, joined, totals, hidden, cell]
+
+
+def _with_auxiliary(
+    b: Builder, x: Value, auxiliary: Value | None, has_weights: bool
+) -> tuple[Value, Value]:
+    """Each direction's input. One with no weights of its own feeds the backward direction."""
+    if auxiliary is None:
+        return x, x
+    joined = b.concat([x, auxiliary], -1)
+    return (joined, joined) if has_weights else (x, auxiliary)
+
+
+def _widened(b: Builder, weights: Value | None, auxiliary: Value | None) -> Value | None:
+    return weights if weights is None or auxiliary is None else b.concat([weights, auxiliary], 1)
+
+
+def _both_ways(
+    b: Builder, results: Sequence[Sequence[Value]], time_major: bool, merge: bool
+) -> list[Value]:
+    outputs = [_swapped(result[0], time_major) for result in results]
+    states = [state for result in results for state in result[1:]]
+    return [*([b.concat(outputs, -1)] if merge else outputs), *states]
+
+
+@recurs("BIDIRECTIONAL_SEQUENCE_LSTM", updates=[35, 36, 37, 38])
+def bidirectional_lstm(
+    b: Builder,
+    x: Value,
+    *operands: Value | None,
+    fused_activation_function: int,
+    cell_clip: float,
+    proj_clip: float,
+    merge_outputs: bool,
+    time_major: bool,
+) -> list[Value]:
+    given, results = _present(operands, 47), []
+    for way, source in enumerate(_with_auxiliary(b, x, given[38], given[40] is not None)):
+        parameters, states = given[17 * way :][:17], given[34 + 2 * way :][:2]
+        extras = given[39 + 4 * way :][:4]
+        parameters[:4] = [_widened(b, *pair) for pair in zip(parameters, extras, strict=False)]
+        options = fused_activation_function, cell_clip, proj_clip
+        steps = _swapped(source, time_major)
+        results.append(_lstm(b, steps, parameters, states, *options, backward=bool(way)))
+    return _both_ways(b, results, time_major, merge_outputs)
+
+
+@recurs("RNN", updates=[4])
+def rnn(b: Builder, x: Value, *operands: Value, fused_activation_function: int) -> list[Value]:
+    activation = _activation(fused_activation_function)
+    _, hidden = recurrent.rnn(b, x[None], *operands, activation=activation)
+    return [hidden, hidden]
+
+
+@recurs("UNIDIRECTIONAL_SEQUENCE_RNN", updates=[4])
+def sequence_rnn(
+    b: Builder, x: Value, *operands: Value, time_major: bool, fused_activation_function: int
+) -> list[Value]:
+    activation = _activation(fused_activation_function)
+    outputs, hidden = recurrent.rnn(b, _swapped(x, time_major), *operands, activation=activation)
+    return [_swapped(outputs, time_major), hidden]
+
+
+@recurs("BIDIRECTIONAL_SEQUENCE_RNN", updates=[4, 8])
+def bidirectional_rnn(
+    b: Builder,
+    x: Value,
+    *operands: Value | None,
+    time_major: bool,
+    fused_activation_function: int,
+    merge_outputs: bool,
+) -> list[Value]:
+    given, results = _present(operands, 11), []
+    activation = _activation(fused_activation_function)
+    for way, source in enumerate(_with_auxiliary(b, x, given[8], given[9] is not None)):
+        parameters = given[4 * way :][:4]
+        parameters[0] = _widened(b, parameters[0], given[9 + way])
+        steps = _swapped(source, time_major)
+        results.append(
+            recurrent.rnn(b, steps, *parameters, activation=activation, backward=bool(way))
+        )
+    return _both_ways(b, results, time_major, merge_outputs)
+
+
+@recurs("SVDF", updates=[4])
+def svdf(
+    b: Builder,
+    x: Value,
+    features: Value,
+    times: Value,
+    bias: Value | None,
+    state: Value,
+    *,
+    node: Operator,
+    rank: int,
+    fused_activation_function: int,
+) -> list[Value]:
+    (batch, depth), (filters, memory) = x.shape, times.shape
+    found = features.shape, state.shape, filters % rank
+    if rank < 1 or found != ((filters, depth), (batch, filters * memory), 0):
+        raise ModelError(f"its weights, state or rank do not suit shape {list(x.shape)}")
+    _note_quantization(b, x, features)
+    if bias is None:
+        bias = b.full([filters // rank], 0)
+    elif not bias.is_float:
+        bias = bias.astype(F32) * _declared_scale(node.inputs[3])
+    y, state = b.svdf(x, features, times, bias.reshape(filters // rank), state)
+    # LiteRT's integer kernel leaves the activation to the output's range.
+    is_integer = node.outputs[0].quant is not None
+    return [y if is_integer else _activation(fused_activation_function)(b, y), state]

@@ -1,0 +1,210 @@
+"""StableHLO's operators, which converters leave where no builtin fits, and two cousins of them."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import prod
+
+import numpy as np
+from tflite import ReduceWindowFunction
+
+from nnconv.frontends.tflite.operators.common import must_be_known, sizes
+from nnconv.frontends.tflite.operators.shapes import moves
+from nnconv.frontends.tflite.registry import imports, require
+from nnconv.frontends.tflite.scope import Scope
+from nnconv.ir.builder import Builder
+from nnconv.ir.formulas import indexing, math, windows
+from nnconv.ir.recorder import check_constant_size
+from nnconv.ir.types import BOOL, inverse
+from nnconv.ir.value import Value
+
+Ints = tuple[int, ...]
+Combine = Callable[[Value, Value], Value]
+ONLY_BOOLS = "the operands are bools"
+KNOWN_REDUCTION = "the reduction is a sum, product, minimum, maximum, all or any"
+_WINDOW, _DILATIONS = "the window's shape, strides and dilations", "the dilations"
+
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "ABS": Builder.abs,
+    "ADD": Builder.add,
+    "COSINE": math.cos,
+    "EXPONENTIAL": Builder.exp,
+    "FLOOR": Builder.floor,
+    "LOG": Builder.log,
+    "LOGISTIC": Builder.sigmoid,
+    "MAXIMUM": Builder.maximum,
+    "MINIMUM": Builder.minimum,
+    "MULTIPLY": Builder.mul,
+    "NEGATE": Builder.neg,
+    "REMAINDER": math.truncated_mod,
+    "RSQRT": Builder.rsqrt,
+    "SELECT": Builder.select,
+    "SUBTRACT": Builder.sub,
+    "TANH": Builder.tanh,
+}
+for suffix, function in _FUNCTIONS.items():
+    imports(f"STABLEHLO_{suffix}")(function)
+
+
+@imports("STABLEHLO_AND", limits=[ONLY_BOOLS])
+def and_(b: Builder, x: Value, y: Value) -> Value:
+    require(x.dtype == BOOL, ONLY_BOOLS, f"{x.dtype}")
+    return x & y
+
+
+@imports("STABLEHLO_OR", limits=[ONLY_BOOLS])
+def or_(b: Builder, x: Value, y: Value) -> Value:
+    require(x.dtype == BOOL, ONLY_BOOLS, f"{x.dtype}")
+    return x | y
+
+
+@imports("STABLEHLO_CLAMP")
+def clamp(b: Builder, low: Value, x: Value, high: Value) -> Value:
+    return b.minimum(b.maximum(x, low), high)
+
+
+@moves("STABLEHLO_TRANSPOSE")
+def transpose(b: Builder, x: Value, *, permutation: Ints) -> Value:
+    return b.transpose(x, permutation)
+
+
+@moves("STABLEHLO_CONCATENATE")
+def concatenate(b: Builder, *parts: Value, dimension: int) -> Value:
+    return b.concat(parts, dimension)
+
+
+@moves("STABLEHLO_SLICE")
+def slice_of(
+    b: Builder, x: Value, *, start_indices: Ints, limit_indices: Ints, strides: Ints
+) -> Value:
+    return x[tuple(map(slice, start_indices, limit_indices, strides))]
+
+
+@moves("STABLEHLO_DYNAMIC_SLICE")
+def dynamic_slice(b: Builder, x: Value, *starts: Value, slice_sizes: Ints) -> Value:
+    for axis, (start, size) in enumerate(zip(starts, slice_sizes, strict=True)):
+        if size != x.shape[axis]:
+            check_constant_size([size], 8)
+            x = indexing.dynamic_slice(b, x, b.clip(start, 0, x.shape[axis] - size), size, axis)
+    return x
+
+
+@moves("STABLEHLO_DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(b: Builder, x: Value, update: Value, *starts: Value) -> Value:
+    return indexing.dynamic_update_slice(b, x, update, starts)
+
+
+def _dilated(b: Builder, x: Value, steps: Sequence[int], fill: float) -> Value:
+    for axis, (size, step) in enumerate(zip(x.shape, steps, strict=True)):
+        x = windows.spread(b, x, axis, step, fill).along(axis, slice((size - 1) * step + 1))
+    return x
+
+
+def _filler(value: Value) -> float:
+    return value.known("the padding value").item()
+
+
+@moves("DILATE", limits=[must_be_known(_DILATIONS), must_be_known("the padding value")])
+def dilate(b: Builder, x: Value, dilations: Value, value: Value) -> Value:
+    return _dilated(b, x, sizes(dilations, _DILATIONS), _filler(value))
+
+
+@moves("STABLEHLO_PAD", limits=[must_be_known("the padding value")])
+def pad(
+    b: Builder,
+    x: Value,
+    value: Value,
+    *,
+    edge_padding_low: Ints,
+    edge_padding_high: Ints,
+    interior_padding: Ints,
+) -> Value:
+    x = _dilated(b, x, [gap + 1 for gap in interior_padding], _filler(value))
+    return b.pad(
+        x, list(zip(edge_padding_low, edge_padding_high, strict=True)), fill=_filler(value)
+    )
+
+
+@moves("STABLEHLO_GATHER", ignores=["indices_are_sorted"])
+def gather(
+    b: Builder,
+    x: Value,
+    starts: Value,
+    *,
+    offset_dims: Ints,
+    collapsed_slice_dims: Ints,
+    start_index_map: Ints,
+    index_vector_dim: int,
+    slice_sizes: Ints,
+) -> Value:
+    """A box of `slice_sizes` at each corner in `starts`, moved in until it fits."""
+    starts = starts[..., None] if index_vector_dim == starts.rank else starts
+    starts = starts.moveaxis(index_vector_dim, -1)
+    others = [axis for axis in range(x.rank) if axis not in start_index_map]
+    for axis in others:
+        x = x.along(axis, slice(slice_sizes[axis]))
+    box = [slice_sizes[axis] for axis in start_index_map]
+    check_constant_size([*box, len(box)], 8)
+    room = np.array([x.shape[axis] for axis in start_index_map]) - box
+    corners = b.minimum(b.maximum(starts, 0), room).reshape(-1, 1, len(box))
+    cells = corners + np.indices(box).reshape(len(box), prod(box)).T
+    order = (*start_index_map, *others)
+    boxes = indexing.gather_nd(b, x.transpose(*order), cells)
+    boxes = boxes.reshape(-1, *[slice_sizes[axis] for axis in order])
+    kept = [n for axis, n in enumerate(slice_sizes) if axis not in collapsed_slice_dims]
+    y = boxes.transpose(0, *[axis + 1 for axis in inverse(order)]).reshape(
+        *starts.shape[:-1], *kept
+    )
+    batch_dims = [axis for axis in range(y.rank) if axis not in offset_dims]
+    return y.transpose(*inverse([*batch_dims, *offset_dims]))
+
+
+def _reduce_windows(
+    b: Builder, x: Value, start: Value, combine: Combine, axes: Sequence[windows.Slide]
+) -> Value:
+    """The function is associative, so each axis is reduced by itself."""
+    for axis, slide in enumerate(axes):
+        x = reduce(combine, windows.taps_along(b, x, axis, slide))
+    return combine(x, start.reshape())
+
+
+@imports("REDUCE_WINDOW", limits=[must_be_known(_WINDOW), KNOWN_REDUCTION])
+def reduce_window(
+    b: Builder, x: Value, start: Value, *window: Value, reduce_function: int = 0
+) -> Value:
+    functions: dict[int, Combine] = {
+        ReduceWindowFunction.ADD: b.add,
+        ReduceWindowFunction.MUL: b.mul,
+        ReduceWindowFunction.MINIMUM: b.minimum,
+        ReduceWindowFunction.MAXIMUM: b.maximum,
+        ReduceWindowFunction.ALL: b.logical_and,
+        ReduceWindowFunction.ANY: b.logical_or,
+    }
+    require(reduce_function in functions, KNOWN_REDUCTION, f"function {reduce_function}")
+    columns = zip(*[sizes(vector, _WINDOW) for vector in window], strict=True)
+    axes = [windows.Slide(taps, stride, dilation=gap) for taps, stride, gap in columns]
+    return _reduce_windows(b, x, start, functions[reduce_function], axes)
+
+
+@imports("STABLEHLO_REDUCE_WINDOW", limits=[must_be_known("the padding value")])
+def stablehlo_reduce_window(
+    b: Builder,
+    x: Value,
+    start: Value,
+    *,
+    scope: Scope,
+    window_dimensions: Ints,
+    window_strides: Ints,
+    base_dilations: Ints,
+    window_dilations: Ints,
+    padding: Ints,
+    body_subgraph_index: int,
+) -> Value:
+    def combine(first: Value, second: Value) -> Value:
+        return scope.call(b, body_subgraph_index, [first, second])[0]
+
+    ones, pads = (1,) * x.rank, padding or (0, 0) * x.rank
+    x = _dilated(b, x, base_dilations or ones, _filler(start))
+    x = b.pad(x, list(zip(pads[::2], pads[1::2], strict=True)), fill=_filler(start))
+    columns = zip(window_dimensions, window_strides or ones, window_dilations or ones, strict=True)
+    axes = [windows.Slide(taps, stride, dilation=gap) for taps, stride, gap in columns]
+    return _reduce_windows(b, x, start, combine, axes)

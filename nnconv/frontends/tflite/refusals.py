@@ -1,0 +1,50 @@
+"""Why an operator has no importer, and where to cut the graph around one that is refused."""
+
+from collections.abc import Sequence
+
+import tflite
+
+from nnconv.errors import Refusal
+from nnconv.frontends.tflite.model import EXPORT_AGAIN, NEWER, Operator
+
+DATA_DEPENDENT = "the size of an output must not depend on the data"
+_REASONS = {
+    **dict.fromkeys(["WHERE", "UNIQUE"], DATA_DEPENDENT),
+    **dict.fromkeys(
+        ["RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM", "MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR"],
+        "random numbers cannot be reproduced",
+    ),
+}
+
+
+def missing_importer(node: Operator) -> Refusal:
+    formula = f"give its formula with custom_ops={{{node.kind!r}: ...}}"
+    if node.custom_options is None:
+        if not hasattr(tflite.BuiltinOperator, node.kind):
+            return Refusal(NEWER, "the operator's code is new", EXPORT_AGAIN)
+        if node.kind in _REASONS:
+            return Refusal(_REASONS[node.kind])
+        return Refusal("nnconv has no importer for this operator", "", formula)
+    if node.kind.startswith("Flex"):
+        remedy = f"export the model with TFLITE_BUILTINS alone, or {formula}"
+        return Refusal("a Flex operator runs only in TensorFlow itself", "", remedy)
+    if node.kind == "edgetpu-custom-op":
+        remedy = "convert the file that was given to edgetpu_compiler"
+        return Refusal("the model is compiled for an Edge TPU", "", remedy)
+    return Refusal("a custom operator needs a formula", "", formula)
+
+
+def with_cut(refusal: Refusal, before: Sequence[str], after: Sequence[str]) -> Refusal:
+    """Add the cuts that leave the operator out: at these inputs of it, or at these outputs."""
+    if refusal.remedy and not refusal.remedy.startswith("give its formula"):
+        return refusal
+    cuts = [
+        f"cut the graph {side} it with {option}={list(names)} ({flag})"
+        for side, option, flag, names in [
+            ("before", "outputs", "--output", before),
+            ("after", "inputs", "--input", after),
+        ]
+        if names
+    ]
+    remedies = [refusal.remedy, *cuts] if refusal.remedy else cuts
+    return Refusal(refusal.rule, refusal.found, ", or ".join(remedies) or EXPORT_AGAIN)

@@ -1,0 +1,61 @@
+"""The table of importers. Inputs are positional, and options are keywords named as in the schema.
+
+An importer may also ask for the keywords `node`, its `Operator`, and `scope`, which runs subgraphs.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, TypeVar
+
+from nnconv.errors import Refusal
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Mode(Enum):
+    """What LiteRT's kernel makes of quantized tensors."""
+
+    RESCALES = auto()  # it honours every scale, so the importer computes on real numbers
+    COPIES = auto()  # it takes all to share a grid, so the importer gets the first input's reals
+    CODES = auto()  # it knows of no scales, so the importer takes and gives integers
+
+
+@dataclass(frozen=True)
+class Importer:
+    """After its outputs, `function` gives the next value of each variable input in `updates`."""
+
+    function: Callable[..., Any]
+    mode: Mode = Mode.RESCALES
+    limits: Sequence[str] = ()
+    updates: Sequence[int] = ()
+    ignores: Sequence[str] = ()  # options that do not change the result
+    has_weights: bool = False
+    takes_complex: bool = False
+
+    @cached_property
+    def keywords(self) -> frozenset[str]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+
+
+BUILTINS: dict[str, Importer] = {}
+CUSTOMS: dict[str, Importer] = {}
+
+
+def imports(*kinds: str, custom: bool = False, **traits: Any) -> Callable[[Function], Function]:
+    """Register an importer. `traits` are the fields of `Importer`."""
+
+    def register(function: Function) -> Function:
+        (CUSTOMS if custom else BUILTINS).update(dict.fromkeys(kinds, Importer(function, **traits)))
+        return function
+
+    return register
+
+
+def require(holds: object, rule: str, found: str) -> None:
+    """Refuse the operator unless the rule holds. The remedy will name the tensors to cut at."""
+    if not holds:
+        raise Refusal(rule, found)

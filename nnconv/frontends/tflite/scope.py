@@ -1,0 +1,177 @@
+"""The walk over a subgraph's operators."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nnconv.errors import InputError, ModelError, Refusal
+from nnconv.frontends.faults import MALFORMED, invalid_node
+from nnconv.frontends.tflite import operands
+from nnconv.frontends.tflite.model import Operator, Tensor
+from nnconv.frontends.tflite.operands import Held
+from nnconv.frontends.tflite.reader import ModelFile
+from nnconv.frontends.tflite.refusals import missing_importer, with_cut
+from nnconv.frontends.tflite.registry import BUILTINS, CUSTOMS, Importer, require
+from nnconv.frontends.tflite.schedule import Scheduler
+from nnconv.frontends.tflite.tables import flexible_map
+from nnconv.frontends.tflite.variables import Variables
+from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Origin
+from nnconv.ir.types import F32, MAX_NESTING, MAX_NODES, computed_as
+from nnconv.ir.value import Value
+
+
+class Blocked(Exception):
+    """A value is unknown, because an operator that has been reported stands before it."""
+
+
+@dataclass
+class Context:
+    """What all the subgraphs of one import share."""
+
+    file: ModelFile
+    scheduler: Scheduler
+    variables: Variables
+    custom_ops: Mapping[str, Callable[..., Any]]
+    is_resized: bool = False
+    constants: dict[Tensor, Held] = field(default_factory=dict)
+    imported: int = 0
+
+
+class Scope:
+    """The values of one run of one subgraph. None is a value that a blocker left unknown."""
+
+    def __init__(self, b: Builder, context: Context, depth: int = 0) -> None:
+        self.b, self.context, self._depth = b, context, depth
+        self.values: dict[Tensor, Held | None] = {}
+
+    def run(self, operators: Iterable[Operator]) -> None:
+        b = self.b
+        for node in operators:
+            self.context.imported += 1
+            if self.context.imported > MAX_NODES:
+                raise ModelError(f"the graph grows past the limit of {MAX_NODES:,} nodes")
+            b.origin = origin = Origin(node.name, node.kind)
+            try:
+                self._import(node)
+            except Blocked:
+                self.values.update(dict.fromkeys(node.outputs))
+            except Refusal as refusal:
+                b.origin = origin
+                self._block(node, refusal)
+            except MALFORMED as error:
+                self._reject(node, invalid_node(origin, error))
+
+    def call(self, b: Builder, index: int, arguments: Sequence[Any]) -> list[Any]:
+        """Inline a subgraph. Arguments and results are as stored, so quantized ones are codes."""
+        if self._depth >= MAX_NESTING:
+            raise ModelError(f"subgraphs are nested more than {MAX_NESTING} deep")
+        subgraph, origin = self.context.file.subgraph(index), b.origin
+        inner = Scope(b, self.context, self._depth + 1)
+        for tensor, argument in zip(subgraph.inputs, arguments, strict=True):
+            inner.values[tensor] = operands.from_stored(b, tensor, argument)
+        inner.run(self.context.scheduler.body(subgraph))
+        b.origin = origin
+        return [operands.to_stored(b, tensor, inner.value(tensor)) for tensor in subgraph.outputs]
+
+    def value(self, tensor: Tensor) -> Held:
+        if tensor in self.values:
+            if (held := self.values[tensor]) is None:
+                raise Blocked
+            return held
+        if tensor.obstacle:
+            raise tensor.obstacle
+        if tensor.is_variable:
+            return self._read_variable(tensor)
+        if tensor.load is None:
+            if 0 not in tensor.shape:
+                raise ModelError(f"tensor {tensor.name!r} is read before anything writes it")
+            return operands.from_stored(self.b, tensor, self.b.full(tensor.shape, 0, tensor.dtype))
+        constants = self.context.constants
+        if tensor not in constants:
+            constants[tensor] = operands.constant(self.b, tensor)
+        return constants[tensor]
+
+    def _import(self, node: Operator) -> None:
+        importer, options = self._importer(node)
+        for source in (node, *node.outputs):
+            if source.obstacle:
+                raise source.obstacle
+        inputs = [self.value(tensor) if tensor else None for tensor in node.inputs]
+        results = operands.call(self.b, importer, node, inputs, options)
+        for tensor, held in zip(node.outputs, results, strict=False):
+            self.values[tensor] = held
+            if not self._depth and isinstance(held, Value):
+                self.b.name(held, tensor.name)
+        for index, value in zip(importer.updates, results[len(node.outputs) :], strict=True):
+            if (variable := node.inputs[index]) and variable.is_variable:
+                self._write_variable(variable, value)
+
+    def _importer(self, node: Operator) -> tuple[Importer, dict[str, Any]]:
+        is_custom = node.custom_options is not None
+        options = flexible_map(node.custom_options or b"") if is_custom else node.options
+        if formula := self.context.custom_ops.get(node.kind):
+            return Importer(formula), dict(options)
+        importer = (CUSTOMS if is_custom else BUILTINS).get(node.kind)
+        if importer is None:
+            raise missing_importer(node)
+        for name, value in options.items():
+            is_known = name in importer.keywords or name in importer.ignores
+            # TensorFlow marks attributes that are for its own tools with an underscore.
+            if value and not is_known and not name.startswith("_"):
+                require(False, "every option must be one that nnconv knows", f"{name}={value!r}")
+        offered = {**options, "node": node, "scope": self}
+        return importer, {name: offered[name] for name in importer.keywords if name in offered}
+
+    def _read_variable(self, tensor: Tensor) -> Value:
+        """An 8-bit variable is kept as codes. Wider ones are computed on, and kept, in float."""
+        b, variables, grid = self.b, self.context.variables, tensor.quant
+        if tensor not in variables.initial:
+            zeros = b.full(tensor.shape, 0, F32 if grid else tensor.dtype)
+            variables.initial[tensor] = b.quantize(zeros, grid) if grid and grid.is_plain else zeros
+        stored = variables.read(b, tensor, tensor.name)
+        return b.dequantize(stored, grid) if grid and grid.is_plain else stored
+
+    def _write_variable(self, tensor: Tensor, value: Value) -> None:
+        grid = tensor.quant
+        stored = self.b.quantize(value, grid) if grid and grid.is_plain else value
+        self.context.variables.write(self.b, tensor, stored.reshape(*tensor.shape))
+
+    def _block(self, node: Operator, refusal: Refusal) -> None:
+        """Report the operator. Where the file's shapes hold, stand-ins let the walk go on."""
+        live = {
+            tensor.name: held
+            for tensor in node.given
+            if isinstance(held := self.values.get(tensor), Value) and held.const is None
+        }
+        if self._depth:
+            remedy = refusal.remedy or "cut the graph before the operator that runs this subgraph"
+            refusal = Refusal(refusal.rule, refusal.found, remedy)
+        else:
+            usable = [t.name for t in node.outputs if not t.obstacle and t.dtype.kind in "fiub"]
+            refusal = with_cut(refusal, list(live), usable)
+        is_sized = not (self._depth or self.context.is_resized) and all(
+            map(_is_fixed, node.outputs)
+        )
+        results = [(tensor.shape, computed_as(tensor.dtype)) for tensor in node.outputs]
+        stand_ins = self.b.block(refusal, live.values(), results if is_sized else ())
+        self.values.update(dict.fromkeys(node.outputs))
+        for tensor, stand_in in zip(node.outputs, stand_ins, strict=False):
+            self.values[tensor] = operands.from_stored(self.b, tensor, stand_in)
+
+    def _reject(self, node: Operator, error: ModelError) -> None:
+        if self.b.journal.blockers:  # a stand-in's shape may be what is wrong
+            self.values.update(dict.fromkeys(node.outputs))
+        elif self.context.is_resized and not self._depth:
+            raise InputError(f"input_shapes: with these shapes, {error}") from None
+        else:
+            raise error from None
+
+
+def _is_fixed(tensor: Tensor) -> bool:
+    """Whether the stored shape can be trusted. Converters leave an unknown one empty."""
+    is_numeric = not tensor.obstacle and tensor.dtype.kind in "fiub"
+    is_sized = bool(tensor.shape) and -1 not in tensor.signature[1:]
+    return is_numeric and is_sized and 0 < np.prod(tensor.shape, dtype=float) < 2**31
