@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,30 +18,30 @@ BUNDLED_REFERENCE = "nnconv-reference"
 _REFUSALS_SHOWN = 8
 
 
-@dataclass(frozen=True)
 class DeviceInfo:
-    name: str
-    type: DeviceType
-    version: str
-    feature_level: int
-    handle: Any = field(default=None, repr=False, compare=False)
+    """Each fact is asked for when it is wanted: a bundled device's version is slow to find."""
+
+    def __init__(self, api: Api, handle: Any) -> None:
+        self._api, self.handle = api, handle
+        self.name: str = api["Device_getName"](handle)
+
+    @property
+    def type(self) -> DeviceType:
+        return DeviceType(self._api["Device_getType"](self.handle))
+
+    @property
+    def version(self) -> str:
+        return self._api["Device_getVersion"](self.handle)
+
+    @property
+    def feature_level(self) -> int:
+        return int(self._api["Device_getFeatureLevel"](self.handle))
 
 
 def list_devices(api: Api) -> list[DeviceInfo]:
     """Empty below API level 29, where a runtime does not tell."""
-    if "getDeviceCount" not in api:
-        return []
-    handles = map(api["getDevice"], range(api["getDeviceCount"]()))
-    return [
-        DeviceInfo(
-            api["Device_getName"](handle),
-            DeviceType(api["Device_getType"](handle)),
-            api["Device_getVersion"](handle),
-            int(api["Device_getFeatureLevel"](handle)),
-            handle,
-        )
-        for handle in handles
-    ]
+    count = api["getDeviceCount"]() if "getDeviceCount" in api else 0
+    return [DeviceInfo(api, api["getDevice"](index)) for index in range(count)]
 
 
 def find_device(devices: Sequence[DeviceInfo], name: str) -> DeviceInfo:

@@ -1,15 +1,13 @@
 """The checks of a model under construction, and the order in which it runs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from nnconv.runtime.operands import is_specified
 from nnconv.runtime.results import bad_data, enforce
-from nnconv.spec.checks import Violation, check_signature, check_strictly, first_level
+from nnconv.spec.checks import check_signature
 from nnconv.spec.enums import FeatureLevel
 from nnconv.spec.graph import Model, Operand, Operation
-from nnconv.spec.operand_types import CODE_LEVELS
+from nnconv.spec.signatures import signature_of
 
 
 def has_source(operand: Operand) -> bool:
@@ -43,9 +41,9 @@ def run_order(model: Model) -> list[int]:
 
 
 def check_level(model: Model, level: FeatureLevel) -> None:
-    """Refuse what a runtime of an older feature level does not know."""
+    """Refuse the operations, types and optional operands that an older runtime does not know."""
     for operation in model.operations:
-        needed = max(_levels(operation, model.operands))
+        needed = _first_level(operation, model.operands)
         if needed > level:
             raise bad_data(
                 f"this {operation.code.name} needs API level {needed.api_level}, "
@@ -53,16 +51,13 @@ def check_level(model: Model, level: FeatureLevel) -> None:
             )
 
 
-def _levels(operation: Operation, operands: Sequence[Operand]) -> Iterator[FeatureLevel]:
-    inputs = [operands[index] for index in operation.inputs]
-    outputs = [operands[index].type for index in operation.outputs]
-    yield first_level(operation.code) or FeatureLevel.FL1
-    yield first_level(operation.code, inputs[0].type.code) or FeatureLevel.FL1
-    types = [operand.type for operand in inputs if not operand.omitted] + outputs
-    yield from (CODE_LEVELS[type_.code] for type_ in types)
-    if any(type_.is_tensor and not type_.shape for type_ in types):
-        yield FeatureLevel.FL3
-    if all(map(is_specified, types)):
-        # A broken rule is for the execution to report, as on Android.
-        with suppress(Violation):
-            yield check_strictly(operation.code, inputs, outputs)
+def _first_level(operation: Operation, operands: Sequence[Operand]) -> FeatureLevel:
+    """Not the level of `check_strictly`, which also avoids what is valid but trips old drivers."""
+    input_codes, output_codes = (
+        tuple(operands[index].type.code for index in indexes)
+        for indexes in (operation.inputs, operation.outputs)
+    )
+    level = signature_of(operation.code, input_codes, output_codes).level or max(FeatureLevel)
+    used = (operands[index] for index in (*operation.inputs, *operation.outputs))
+    unranked = any(each.type.is_tensor and not (each.type.shape or each.omitted) for each in used)
+    return max(level, FeatureLevel.FL3) if unranked else level

@@ -111,6 +111,12 @@ def test_an_old_library_refuses_newer_operations(old_libraries, needed, code, ty
         finish(needed - 1)
 
 
+def test_an_old_library_passes_the_vectors_of_its_level(shared, old_libraries):
+    replay = sys.executable, shared / "cts" / "replay.py", "--lib", old_libraries[28]
+    files = sorted((shared / "cts" / "cases").glob("V1_[01]__*"))
+    assert output_of(*replay, *files, "--max-level", "28").endswith(" passed, 0 failed\n")
+
+
 def test_a_failed_build_keeps_the_earlier_library(tmp_path, monkeypatch):
     (tmp_path / "libneuralnetworks.so").write_text("earlier")
     with pytest.raises(InputError, match="begins with API level 27"):
