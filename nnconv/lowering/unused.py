@@ -8,6 +8,7 @@ _FIXED_POINT_CELL = "Quantized recurrent layers run their cells in float, which 
 
 UNUSED_OPERATIONS: dict[Op, str] = {
     Op.AXIS_ALIGNED_BBOX_TRANSFORM: _CAFFE2,
+    Op.BIDIRECTIONAL_SEQUENCE_RNN: "The API promises no tanh; each direction is lowered alone.",
     Op.BOX_WITH_NMS_LIMIT: _DATA_DEPENDENT,
     Op.FILL: "Shapes are static, so a fill is a constant or a TILE.",
     Op.GENERATE_PROPOSALS: _DATA_DEPENDENT,

@@ -51,12 +51,12 @@ COMPARISONS = {
 
 
 def in_rows(site: Site, *values: Value) -> list[Use]:
-    """The values as matrices if that is how the data comes, as from a dense layer; else as they are.
+    """The inputs and then the result, as matrices if the data comes so, as from a dense layer.
 
     Only their last axes may differ, or be broadcast.
     """
     rank = max([x.rank for x in values])
-    leader = next((x for x in values if x.const is None and x.rank == rank), None)
+    leader = next((x for x in values[:-1] if x.const is None and x.rank == rank), None)
     if rank > 2 and leader is not None and not site.is_held_as(leader, leader.shape):
         outer, rows = leader.shape[:-1], prod(leader.shape[:-1])
         shapes = [with_rank(x.shape, rank) for x in values]

@@ -23,10 +23,9 @@ def concat(site: Site, *parts: Value, axis: int) -> Iterator[Call]:
     stacked = parts[0].shape[:axis] + parts[0].shape[axis + 1 :]
     live = [part for part in parts if part.const is None]
     is_stack = stacked and all(part.shape[axis] == 1 for part in parts)
-    needs_reshapes = is_stack and not all(site.is_held_as(part, part.shape) for part in live)
-    if is_stack and (site.code is INT or needs_reshapes):
-        if all(site.is_held_as(part, stacked) for part in live):
-            yield Call(Op.PACK, [axis, *[Use(part, stacked) for part in parts]])
+    packs = is_stack and all(site.is_held_as(part, stacked) for part in live)
+    if packs and (site.code is INT or not all(site.is_held_as(p, p.shape) for p in live)):
+        yield Call(Op.PACK, [axis, *[Use(part, stacked) for part in parts]])
     yield Call(Op.CONCATENATION, [*parts, axis])
 
 
@@ -35,6 +34,8 @@ def slice_(site: Site, x: Value, *, ranges: Sequence[range]) -> Iterator[Call]:
     cut = [axis for axis, picked in enumerate(ranges) if picked != range(x.shape[axis])]
     if len(cut) == 1 and (parts := _equal_parts(site, x, cut[0])):
         yield Call(Op.SPLIT, [x, cut[0], len(parts)], parts)
+    if len(cut) == 1 and ranges[cut[0]] == range(x.shape[cut[0]])[::-1]:
+        yield Call(Op.REVERSE, [x, tuple(cut)])
     begin, steps = tuple([r[0] for r in ranges]), tuple([r.step for r in ranges])
     # An end of -1 would count from the back, so a mask says "through index 0".
     ends = [r[-1] + (1 if r.step > 0 else -1) for r in ranges]
