@@ -71,7 +71,7 @@ class Importer:
             (position, name, form.__metadata__[0])
             for position, name in enumerate(inputs)
             for form in (hints[name], *get_args(hints[name]))
-            if get_origin(form) is Annotated
+            if hasattr(form, "__metadata__")
         ]
         signature = Signature(
             frozenset(keywords - {"site"} | {name for _, name, _ in known}),

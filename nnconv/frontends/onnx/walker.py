@@ -10,7 +10,13 @@ from onnx import FunctionProto
 
 from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED, invalid_node
-from nnconv.frontends.onnx import functions
+from nnconv.frontends.onnx.functions import (
+    Inlined,
+    Opsets,
+    defining_schema,
+    definition,
+    instantiate,
+)
 from nnconv.frontends.onnx.registry import Site, find_importer
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Stored, Weights
@@ -45,7 +51,7 @@ class Context:
     functions: Mapping[tuple[str, str, str], FunctionProto]
     custom_ops: Mapping[str, Callable[..., Any]]
     expanded_nodes: int = 0
-    inlined: dict[SourceNode, functions.Inlined] = field(default_factory=dict)
+    inlined: dict[SourceNode, Inlined] = field(default_factory=dict)
 
 
 @dataclass
@@ -59,7 +65,7 @@ class Scope:
 
     context: Context
     graphs: tuple[SourceGraph, ...]
-    opsets: functions.Opsets
+    opsets: Opsets
     items: dict[str, Item]
     depth: int = 0
     caller: Origin | None = None
@@ -138,7 +144,7 @@ class Scope:
                 return partial(self._call_local, context.functions[key])
         if importer := find_importer(node.domain, node.op_type, opset):
             return importer
-        if schema := functions.defining_schema(node.domain, node.op_type, opset):
+        if schema := defining_schema(node.domain, node.op_type, opset):
             return partial(self._call_definition, schema, opset)
         raise Refusal(
             "the operator is not supported",
@@ -167,17 +173,17 @@ class Scope:
     ) -> tuple[Item, ...]:
         inlined = self.context.inlined
         if site.node not in inlined:
-            inlined[site.node] = functions.instantiate(function, site.node)
+            inlined[site.node] = instantiate(function, site.node)
         return self._call(b, site, inlined[site.node], inputs, self.hidden)
 
     def _call_definition(
         self, schema: Any, opset: int, b: Builder, site: Site, inputs: list[Item], _: object
     ) -> tuple[Item, ...]:
-        body = functions.definition(schema, site.node, inputs, opset)
+        body = definition(schema, site.node, inputs, opset)
         return self._call(b, site, body, inputs, hidden=True)
 
     def _call(
-        self, b: Builder, site: Site, body: functions.Inlined, inputs: list[Item], hidden: bool
+        self, b: Builder, site: Site, body: Inlined, inputs: list[Item], hidden: bool
     ) -> tuple[Item, ...]:
         inner = self._inner(b, site.node, (body.graph,))
         inner.opsets, inner.hidden = {**self.opsets, **body.opsets}, hidden

@@ -9,11 +9,12 @@ import numpy as np
 from nnconv.errors import ModelError, Refusal
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
+from nnconv.ir.formulas.math import truncated_div
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import BOOL, F32, I32, I64, Array, Shape
 from nnconv.ir.value import Value
 
-Reduction = Literal["none", "add", "mul", "max", "min"]
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 MAX_COMPUTED_INDEX = 2**24  # float32 carries integers exactly up to here
 MAX_COMPARISONS = 2**26
 _LONGEST_SUM_BY_PRODUCT = 512
@@ -155,7 +156,7 @@ def _box(places: Array, shape: Shape) -> tuple[Shape, Shape] | None:
     starts, sizes = coordinates[:, 0], coordinates[:, -1] - coordinates[:, 0] + 1
     if sizes.min() < 1 or sizes.prod() != places.size:
         return None
-    filled = np.indices(sizes).reshape(len(shape), -1) + starts[:, None]
+    filled = np.indices(sizes.tolist()).reshape(len(shape), -1) + starts[:, None]
     is_box = np.array_equal(coordinates, filled)
     return (tuple(starts.tolist()), tuple(sizes.tolist())) if is_box else None
 
@@ -194,6 +195,11 @@ def _reduce_into(
     b: Builder, rows: Value, places: Value, updates: Value, reduction: Reduction
 ) -> Value:
     count, width = rows.shape
+    if reduction == "mean":
+        ones = (b.full((n, 1), 1, rows.dtype) for n in (count, places.size))
+        terms = _reduce_into(b, next(ones), places, next(ones), "add")
+        total = _reduce_into(b, rows, places, updates, "add")
+        return total / terms if rows.is_float else truncated_div(b, total, terms)
     low, high = (-inf, inf) if rows.is_float else _integer_bounds(rows)
     combine, reduce, neutral = {
         "add": (b.add, b.sum, 0),

@@ -14,6 +14,8 @@ from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import BOOL, F32, I64
 from nnconv.ir.value import Value
 
+HIDDEN = float(np.finfo(F32).min)  # as a bias; minus infinity would make a row of them NaN
+
 
 class Attended(NamedTuple):
     """The result [batch, heads, queries, depth], and the stages of the scores on the way."""
@@ -117,7 +119,9 @@ def attention(
             conditions.append(behind <= left_window_size)
 
     allowed = reduce(b.logical_and, conditions, b.const([True]))
-    output, *stages = attend(b, query, key, value, scale, [b.select(allowed, bias, -inf)], softcap)
+    output, *stages = attend(
+        b, query, key, value, scale, [b.select(allowed, bias, HIDDEN)], softcap
+    )
     # A query that may see no key gives zeros.
     sees = b.any(allowed, -1).astype(F32)
     output, stages[-1] = output * sees, stages[-1] * sees

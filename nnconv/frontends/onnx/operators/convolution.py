@@ -102,8 +102,8 @@ def conv_transpose(
 def tap_places(sizes: Ints, window: Ints, moves: Steps) -> list[Array]:
     """For each axis, the coordinate under every tap of every window, as [taps, windows]."""
     by_axis = [
-        windows.Slide(*slide).places(size).T
-        for size, *slide in zip(sizes, window, *moves, strict=True)
+        slide.places(size).T
+        for size, slide in zip(sizes, map(windows.Slide, window, *moves), strict=True)
     ]
     count, shape = len(sizes), [*window, *[places.shape[1] for places in by_axis]]
     check_constant_size(shape, 8 * count)

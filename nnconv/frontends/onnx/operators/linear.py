@@ -36,10 +36,13 @@ def gemm(
     transB: Flag = 0,
     broadcast: Flag = 1,
 ) -> Value:
-    if x.rank != 2 or y.rank != 2:
+    if not x.rank or y.rank != 2:
         raise ModelError(f"shapes {list(x.shape)} and {list(y.shape)} are not those of matrices")
     dtype = x.dtype
-    x, weights = (x.mT if transA else x).astype(F32), (y if transB else y.mT).astype(F32)
+    x, weights = (
+        (x.mT if transA and x.rank > 1 else x).astype(F32),
+        (y if transB else y.mT).astype(F32),
+    )
     c = None if c is None or not beta else _scaled(c.astype(F32), beta)
     if alpha == 1 and c is not None and c.shape in (weights.shape[:1], (1, weights.shape[0])):
         return b.dense(x, weights, c.reshape(-1)).astype(dtype)

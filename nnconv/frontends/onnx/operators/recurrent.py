@@ -18,13 +18,16 @@ _BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, Tru
 
 def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> list[Activation]:
     """Each function takes the next alpha and beta, if it has a use for them."""
-    supplies, functions = {"alpha": iter(alphas), "beta": iter(betas)}, []
+    supplies = {"alpha": iter(alphas), "beta": iter(betas)}
+    functions: list[Activation] = []
     for name in names:
         function, parameters = named_activation(name)
         taken = {key: next(supplies[key], None) for key in parameters if key in supplies}
         given = {key: value for key, value in taken.items() if value is not None}
-        function = recurrent.Clip(0) if name.lower() == "relu" else function
-        functions.append(partial(function, **given) if given else function)
+        if name.lower() == "relu":
+            functions.append(recurrent.Clip(0))
+        else:
+            functions.append(partial(function, **given) if given else function)
     return functions
 
 

@@ -69,11 +69,11 @@ def _imports_roi_align(since: int, default: Literal["half_pixel", "output_half_p
             samples = (sampling_ratio, sampling_ratio)
             y = _pooled_samples(b, image, batch_indices, starts, spans, size, samples, mode)
             return y.moveaxis(-1, 1)
-        counts = np.ceil(spans.known("with no sampling_ratio, the boxes") / F32.type(size))
+        counts = np.ceil(spans.known("with no sampling_ratio, the boxes") / np.array(size, F32))
         check_unrolling(len(counts), "boxes")
         parts = [
             _pooled_samples(
-                b, image, *[v[i : i + 1] for v in (batch_indices, starts, spans)], size, pair, mode
+                b, image, batch_indices[i, None], starts[i, None], spans[i, None], size, pair, mode
             )
             for i, pair in enumerate(counts.clip(1).astype(int).tolist())
         ]

@@ -85,7 +85,7 @@ def mel_weight_matrix(
 ) -> Value:
     check_constant_size((dft_length // 2 + 1, num_mel_bins), 8)
     mels = np.log1p(np.array([lower_edge_hertz, upper_edge_hertz]) / 700)
-    hertz = 700 * np.expm1(np.linspace(*mels, num_mel_bins + 2, endpoint=False))
+    hertz = 700 * np.expm1(np.linspace(mels[0], mels[1], num_mel_bins + 2, endpoint=False))
     edges = (dft_length + 1) * hertz // sample_rate
     left, peak, right = edges[:-2], edges[1:-1], edges[2:]
     bins = np.arange(dft_length // 2 + 1)[:, None]

@@ -119,7 +119,10 @@ def pad(
     chosen = range(x.rank) if axes is None else [x.axis(axis) for axis in axes]
     pairs = [(0, 0)] * x.rank
     for axis, before, after in zip(chosen, pads[: len(chosen)], pads[len(chosen) :], strict=True):
-        pairs[axis] = (before, after)
+        # A crop of more than the axis has goes on into what the other end adds.
+        size = x.shape[axis]
+        excess = min(before + size, 0) - min(after + size, 0)
+        pairs[axis] = (before - excess, after + excess)
     fill = 0 if value is None or not value.size or mode != "constant" else value.scalar()
     if fill is not None:
         return b.pad(x, pairs, mode, fill)

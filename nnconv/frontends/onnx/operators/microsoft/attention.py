@@ -1,12 +1,12 @@
 """onnxruntime's own forms of attention."""
 
-from math import inf
 from typing import Any, Literal
 
 import numpy as np
 
 from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.onnx.operators.attention import (
+    HIDDEN,
     after_past,
     attend,
     distances,
@@ -61,7 +61,7 @@ def _biases(
             filter_value,
         )
     if causal_offset is not None:
-        total = b.select(distances(b, queries, keys, causal_offset) >= 0, total, -inf)
+        total = b.select(distances(b, queries, keys, causal_offset) >= 0, total, HIDDEN)
     return [plus(total, bias)]
 
 
@@ -266,7 +266,7 @@ def group_query_attention(
     key, value = cached(past_key, key), cached(past_value, value)
     behind = distances(b, queries, key.shape[2], starts)
     seen = behind >= 0 if local_window_size < 0 else (behind >= 0) & (behind < local_window_size)
-    biases = [b.select(seen, b.const(0, F32), -inf)]
+    biases = [b.select(seen, b.const(0, F32), HIDDEN)]
     if attention_bias is not None:
         biases.append(pad_axis(b, attention_bias, 3, (0, key.shape[2] - attention_bias.shape[3])))
     return (
