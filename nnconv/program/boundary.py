@@ -1,5 +1,6 @@
 """Apply a port's steps. The C loader does the same, to the bit."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,17 @@ _MANY_ELEMENTS = 4096
 
 class _Misfit(Exception):
     """A value that a step cannot convert."""
+
+
+def wrong_names(ports: Sequence[Port], inputs: object) -> InputError:
+    """The error for inputs that are not one value for each port, by name."""
+    expected = f"the model takes {', '.join(map(str, ports)) or 'no inputs'}"
+    if not isinstance(inputs, Mapping):
+        return InputError(f"inputs are a dict by name, not a {type(inputs).__name__}; {expected}")
+    names = [port.name for port in ports]
+    faults = [f"there is no input {name!r}" for name in inputs if name not in names]
+    faults += [f"the input {name!r} is missing" for name in names if name not in inputs]
+    return InputError(f"{', '.join(faults)}; {expected}")
 
 
 def to_operand(port: Port, value: Any) -> Array:

@@ -1,12 +1,14 @@
 """The optional sections of a file: what describes a program, but is not needed to run it."""
 
 import json
+import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any, TypeVar
 
 from nnconv.program.container import Damage, Section
+from nnconv.program.layout import WORD
 from nnconv.program.model import Layer, Notice, Program, Provenance, SourceTensor
 from nnconv.spec.graph import Model
 
@@ -29,7 +31,8 @@ def extras_of(program: Program, models: Sequence[Model]) -> list[Section]:
         if document
     ]
     for name, content in program.metadata.items():
-        sections.append(Section(METADATA, _ENCODER.encode(name).encode() + b"\n" + content))
+        encoded = name.encode()
+        sections.append(Section(METADATA, WORD.pack(len(encoded)) + encoded + content))
     return sections
 
 
@@ -51,9 +54,10 @@ def with_extras(program: Program, models: Sequence[Model], sections: Sequence[Se
             elif tag == OPTIONS:
                 options = {**json.loads(bytes(content))}
             elif tag == METADATA:
-                name, data = bytes(content).split(b"\n", 1)
-                metadata[_all(str, [json.loads(name)])[0]] = data
-        except (ValueError, TypeError, KeyError, RecursionError) as error:
+                (length,) = WORD.unpack_from(content)
+                (name,) = struct.unpack_from(f"{length}s", content, WORD.size)
+                metadata[name.decode()] = bytes(content[WORD.size + length :])
+        except (struct.error, ValueError, TypeError, KeyError, RecursionError) as error:
             raise Damage(f"section {tag!r} is not valid") from error
     return replace(
         program, provenance=provenance, notices=tuple(notices), options=options, metadata=metadata

@@ -16,7 +16,7 @@ SECTION = Struct("<4sIQQ")  # tag, flags, offset, size
 CHECKSUM = Struct("<I")
 REQUIRED = 1  # The section flag that forbids a reader to skip it.
 
-ENTRY = Struct("<6I")  # model, first port, inputs, outputs, first state, states
+ENTRY = Struct("<7I")  # model, first port, inputs, outputs, first state, states, flags
 MODEL = Struct("<8I")  # operands and operations (first, count), list, inputs, outputs, flags
 TYPE = Struct("<3Ifi3I")  # code, shape, rank, scale, zero point, channel scales, count, axis
 OPERAND = Struct("<IIQ")  # type, source, value
@@ -26,6 +26,7 @@ STEP = Struct("<4Ifiqq")  # kind, element type, list, count, scale, zero point, 
 STATE = Struct("<IIQ")  # name, length, initial value
 WORD = Struct("<I")
 RELAXED = 1  # The model flag that allows float16 arithmetic.
+CARRIES_INTEGERS = 1  # The entry flag that forbids it: float32 operands hold exact integers.
 NO_BOUNDS = (-(2**63), 2**63 - 1)
 
 TABLES = {

@@ -101,6 +101,11 @@ class Program:
         return self.feature_level.api_level
 
     @property
+    def carries_integers(self) -> bool:
+        """Whether float32 operands hold exact integers, which float16 arithmetic would round."""
+        return any(notice.kind == "integer" for notice in self.notices)
+
+    @property
     def models(self) -> tuple[Model, ...]:
         """Every model once, each IF and WHILE body before its users, and `model` last."""
         ordered: dict[Model, None] = {}

@@ -56,7 +56,7 @@ class _Reader:
 
     def entry(self, level: FeatureLevel) -> Program:
         row = _item(self._rows[b"ENTR"], 0, "entry point")
-        number, first_port, inputs, outputs, first_state, state_count = row
+        number, first_port, inputs, outputs, first_state, state_count, _ = row
         model = _item(self.models, number, "model")
         port_rows = _run(self._rows[b"PORT"], first_port, inputs + outputs, "ports")
         ports = tuple(self._port(*row) for row in port_rows)

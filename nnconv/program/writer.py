@@ -56,8 +56,13 @@ class _Writer:
         ]
 
     def add_entry(self, program: Program) -> None:
-        counts = len(program.inputs), len(program.outputs)
-        self._add(b"ENTR", self._model_numbers[program.model], 0, *counts, 0, len(program.states))
+        self._add(
+            b"ENTR",
+            self._model_numbers[program.model],
+            *(0, len(program.inputs), len(program.outputs)),
+            *(0, len(program.states)),
+            layout.CARRIES_INTEGERS if program.carries_integers else 0,
+        )
         for port in (*program.inputs, *program.outputs):
             self._add_port(port)
         for state in program.states:

@@ -1,0 +1,1 @@
+"""Take a program to a phone: the C loader, the Android module and adb."""

@@ -1,0 +1,106 @@
+package nnconv.android;
+
+import java.io.File;
+import java.time.Duration;
+
+/**
+ * How a {@link Session} compiles and runs. An option that NNAPI is too old for is left out, except
+ * the device.
+ */
+public final class Options {
+    public enum Preference { LOW_POWER, FAST_SINGLE_ANSWER, SUSTAINED_SPEED }
+
+    public enum Priority { LOW, MEDIUM, HIGH }
+
+    private String library;
+    private String device;
+    private String cacheDir;
+    private int preference;
+    private int priority;
+    private long compileTimeout;
+    private long timeout;
+    private long loopTimeout;
+    private boolean relaxFloat16;
+    private boolean burst = true;
+
+    /** Another NNAPI library, or a vendor's Support Library. */
+    public Options library(String path) {
+        library = path;
+        return this;
+    }
+
+    /** This device alone, with no fallback to the CPU. API level 29. */
+    public Options device(String name) {
+        device = name;
+        return this;
+    }
+
+    /** An existing folder for compiled models, such as {@code codeCacheDir}. API level 29. */
+    public Options cacheDir(File folder) {
+        cacheDir = folder.getPath();
+        return this;
+    }
+
+    public Options preference(Preference value) {
+        preference = value.ordinal() + 1;
+        return this;
+    }
+
+    /** API level 30. */
+    public Options priority(Priority value) {
+        priority = value.ordinal() + 1;
+        return this;
+    }
+
+    /** API level 30, and a device. */
+    public Options compileTimeout(Duration limit) {
+        compileTimeout = nanoseconds(limit);
+        return this;
+    }
+
+    /** Of each run. API level 30, and a device. */
+    public Options timeout(Duration limit) {
+        timeout = nanoseconds(limit);
+        return this;
+    }
+
+    /** Of each WHILE loop. API level 30. */
+    public Options loopTimeout(Duration limit) {
+        loopTimeout = nanoseconds(limit);
+        return this;
+    }
+
+    /** Let float32 be computed in float16. API level 28. */
+    public Options relaxFloat16(boolean allow) {
+        relaxFloat16 = allow;
+        return this;
+    }
+
+    /** Bursts are used by default, where the runtime has them. */
+    public Options burst(boolean use) {
+        burst = use;
+        return this;
+    }
+
+    private static long nanoseconds(Duration limit) {
+        if (limit.isNegative() || limit.isZero()) {
+            throw new NnconvException("a timeout must be positive, not " + limit);
+        }
+        return limit.toNanos();
+    }
+
+    long createSession(long program) {
+        return Native.createSession(
+                program,
+                Native.cString(library),
+                Native.cString(device),
+                Native.cString(cacheDir),
+                preference,
+                priority,
+                compileTimeout,
+                timeout,
+                loopTimeout,
+                relaxFloat16,
+                burst);
+    }
+}

@@ -1,0 +1,179 @@
+/* Load and run .nnapi files on Android's Neural Networks API. C99; needs libc and libdl.
+ *
+ * A program may be shared between threads. A session is for one thread at a time.
+ * Every `error` may be NULL, and so may every `options`.
+ */
+#ifndef NNCONV_H
+#define NNCONV_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+    NNCONV_OK,
+    NNCONV_BAD_PROGRAM,  /* The file is cut, altered, newer than this loader, or no program. */
+    NNCONV_BAD_INPUT,    /* An input, a buffer or an option is wrong, or a value does not fit. */
+    NNCONV_UNAVAILABLE,  /* NNAPI, the device or a function is missing, or its level is too low. */
+    NNCONV_NNAPI_FAILED, /* An NNAPI call failed; `nnapi_result` has its result code. */
+    NNCONV_SYSTEM_FAILED /* A file cannot be read, or memory ran out. */
+} nnconv_status;
+
+/* Filled in only by a call that fails. */
+typedef struct {
+    nnconv_status status;
+    int nnapi_result;
+    char message[512];
+} nnconv_error;
+
+/* ---- Programs ---- */
+
+typedef struct nnconv_program nnconv_program;
+
+typedef enum {
+    NNCONV_BOOL,
+    NNCONV_INT8,
+    NNCONV_UINT8,
+    NNCONV_INT16,
+    NNCONV_UINT16,
+    NNCONV_INT32,
+    NNCONV_UINT32,
+    NNCONV_INT64,
+    NNCONV_UINT64,
+    NNCONV_FLOAT16,
+    NNCONV_FLOAT32,
+    NNCONV_FLOAT64
+} nnconv_type;
+
+/* An input or output as the source model has it: row-major, in native byte order. */
+typedef struct {
+    const char *name; /* UTF-8 */
+    nnconv_type type;
+    uint32_t rank;
+    const uint32_t *shape;
+    size_t size; /* in bytes */
+    float scale; /* 0 unless it is quantized */
+    int32_t zero_point;
+} nnconv_port;
+
+nnconv_status nnconv_open_path(const char *path, nnconv_program **program, nnconv_error *error);
+
+/* For an uncompressed asset. The caller may close `descriptor` at once. */
+nnconv_status nnconv_open_descriptor(int descriptor, int64_t offset, int64_t length,
+                                     nnconv_program **program, nnconv_error *error);
+
+/* For a compressed asset. `data` must stay, unchanged, until the program is closed. It is copied
+ * only if it is not 4-byte aligned. */
+nnconv_status nnconv_open_memory(const void *data, size_t size, nnconv_program **program,
+                                 nnconv_error *error);
+
+/* Free its sessions first. */
+void nnconv_close(nnconv_program *program);
+
+uint32_t nnconv_input_count(const nnconv_program *program);
+uint32_t nnconv_output_count(const nnconv_program *program);
+
+/* NULL past the last one. */
+const nnconv_port *nnconv_input(const nnconv_program *program, uint32_t index);
+const nnconv_port *nnconv_output(const nnconv_program *program, uint32_t index);
+
+/* The lowest Android API level that runs it. */
+int nnconv_api_level(const nnconv_program *program);
+
+/* A file that travels with the program, such as "labels.txt"; NULL if there is none. */
+const void *nnconv_metadata(const nnconv_program *program, const char *name, size_t *size);
+
+/* ---- Sessions ---- */
+
+typedef struct nnconv_session nnconv_session;
+
+typedef enum {
+    NNCONV_DEFAULT_PREFERENCE,
+    NNCONV_LOW_POWER,
+    NNCONV_FAST_SINGLE_ANSWER,
+    NNCONV_SUSTAINED_SPEED
+} nnconv_preference;
+
+typedef enum {
+    NNCONV_DEFAULT_PRIORITY,
+    NNCONV_LOW_PRIORITY,
+    NNCONV_MEDIUM_PRIORITY,
+    NNCONV_HIGH_PRIORITY
+} nnconv_priority;
+
+/* All zeros are the defaults. An option that the runtime is too old for is left out, except
+ * `device`. Timeouts and timing need one device: a named one, or the only one. */
+typedef struct {
+    const char *library; /* Another NNAPI library, or a vendor's Support Library. */
+    const char *device;  /* This device alone, with no fallback to the CPU. API level 29. */
+    nnconv_preference preference;
+    nnconv_priority priority;    /* API level 30. */
+    uint64_t compile_timeout_ns; /* API level 30. */
+    uint64_t timeout_ns;         /* Of each run. API level 30. */
+    uint64_t loop_timeout_ns;    /* Of each WHILE loop. API level 30. */
+    const char *cache_dir;       /* An existing folder for compiled models. API level 29. */
+    bool relax_float16;          /* Let float32 be computed in float16. API level 28. */
+    bool no_burst;               /* Bursts are used where the runtime has them. */
+    bool measure_timing;         /* For nnconv_last_timing. API level 29. */
+} nnconv_options;
+
+typedef struct {
+    void *data;
+    size_t size; /* Must equal its port's. */
+} nnconv_buffer;
+
+/* Build and compile the model. */
+nnconv_status nnconv_session_create(const nnconv_program *program, const nnconv_options *options,
+                                    nnconv_session **session, nnconv_error *error);
+void nnconv_session_free(nnconv_session *session);
+
+/* Takes a buffer for each input and each output, in the source's order, at any alignment. The
+ * inputs are only read. A run that fails leaves the state as it was. */
+nnconv_status nnconv_run(nnconv_session *session, const nnconv_buffer *inputs,
+                         const nnconv_buffer *outputs, nnconv_error *error);
+
+/* Go back to the initial state. */
+void nnconv_reset(nnconv_session *session);
+
+/* The memory of a state that the next run will read, to save or restore; NULL past the last. */
+const nnconv_buffer *nnconv_state(nnconv_session *session, uint32_t index);
+
+#define NNCONV_NOT_MEASURED UINT64_MAX
+
+typedef struct {
+    uint64_t on_hardware_ns;
+    uint64_t in_driver_ns;
+} nnconv_timing;
+
+nnconv_timing nnconv_last_timing(const nnconv_session *session);
+
+/* ---- Devices, from API level 29 ---- */
+
+typedef struct {
+    const char *name;
+    const char *version;
+    int32_t type; /* NNAPI's DeviceTypeCode */
+    int64_t feature_level;
+} nnconv_device;
+
+/* Fills in at most `capacity` devices; `count` gets the number that there are. */
+nnconv_status nnconv_list_devices(const nnconv_options *options, nnconv_device *devices,
+                                  uint32_t capacity, uint32_t *count, nnconv_error *error);
+
+/* An IF or a WHILE counts as one. */
+uint32_t nnconv_operation_count(const nnconv_program *program);
+
+/* Whether `options->device`, or else any device, takes each operation. */
+nnconv_status nnconv_supported_operations(const nnconv_program *program,
+                                          const nnconv_options *options, bool *supported,
+                                          nnconv_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
