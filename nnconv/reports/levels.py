@@ -6,14 +6,13 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from nnconv.conversion import convert
+from nnconv.conversion import API_LEVELS, convert
 from nnconv.errors import Blocker, UnsupportedError
 from nnconv.program.model import Program
 from nnconv.progress import Progress, track
 from nnconv.reports.overview import overview_text
 from nnconv.reports.text import amount, counted, table
 
-LEVELS = (27, 28, 29, 30, 31, 33)
 _PREFERRED = 29
 
 
@@ -57,7 +56,7 @@ class LevelReport:
 def try_levels(source: Path, progress: Progress | None = None, **options: Any) -> LevelReport:
     """Convert at every level. `options` are those of `convert`."""
     outcomes, kept, target = [], None, _PREFERRED
-    for level in track(LEVELS, progress, "Trying each API level"):
+    for level in track(API_LEVELS, progress, "Trying each API level"):
         try:
             program = convert(source, api_level=level, **options)
         except UnsupportedError as error:

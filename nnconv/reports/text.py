@@ -1,6 +1,7 @@
 """The pieces that every text report is made of."""
 
 from collections.abc import Collection, Iterable, Sequence
+from math import inf
 
 _NAMES_SHOWN = 3
 
@@ -43,3 +44,9 @@ def some(names: Sequence[str], shown: int = _NAMES_SHOWN) -> str:
     """The first few names, and how many are left."""
     more = len(names) - shown
     return ", ".join(names[:shown]) + (f" and {more} more" if more > 0 else "")
+
+
+def decibel_text(snr_db: float | None) -> str:
+    if snr_db is None:
+        return ""
+    return "exact" if snr_db == inf else f"{snr_db:.1f} dB"

@@ -1,15 +1,13 @@
 """A TFLite model on LiteRT."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from nnconv.errors import InputError, ModelError
 from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.spec.graph import Array
-from nnconv.verification.runtimes import Declared, Grid, Step, failure, need
+from nnconv.verification.runtimes import Declared, Grid, Step, failure, need, require_tensors
 
 _PACKAGE = "ai-edge-litert"
 _SIGNATURE = "verify"
@@ -25,26 +23,24 @@ class LiteRtModel:
         self._litert = need("ai_edge_litert.interpreter", _PACKAGE)
         self._files = need("ai_edge_litert.tools.flatbuffer_utils", _PACKAGE)
         self._schema = need("ai_edge_litert.schema_py_generated", _PACKAGE)
+        file = ModelFile(content)
         try:
             self._model = self._files.read_model_from_bytearray(content)
-            self._select(options)
         except MALFORMED as error:
             raise ModelError(f"the TFLite model is cut short or damaged: {error}") from None
+        self._select(file, options)
 
     def grid(self, tensor: str) -> Grid | None:
-        known = self._graph.tensors[self._index[tensor]].quantization
-        if known is None or known.scale is None or len(known.scale) != 1 or not known.scale[0]:
-            return None
-        zero_points = [0] if known.zeroPoint is None else [*known.zeroPoint, 0]
-        return Grid(float(known.scale[0]), int(zero_points[0]))
+        quant = self._tensors[self._index[tensor]].quant
+        return Grid(quant.scale, quant.zero_point) if quant and quant.axis is None else None
 
     def start(self, wanted: Sequence[str]) -> Step:
         signature = self._schema.SignatureDefT()
         signature.signatureKey, signature.subgraphIndex = _SIGNATURE, self._number
         signature.inputs, signature.outputs = self._mapped(self.inputs), self._mapped(wanted)
         self._model.signatureDefs = [signature]
-        self._graph.inputs = [self._index[name] for name in self.inputs]
-        self._graph.outputs = list(dict.fromkeys(self._index[name] for name in wanted))
+        self._graph.inputs = self._indices(self.inputs)
+        self._graph.outputs = list(dict.fromkeys(self._indices(wanted)))
         content = bytes(self._files.convert_object_to_bytearray(self._model))
         runner = None
 
@@ -79,38 +75,35 @@ class LiteRtModel:
         runner = interpreter.get_signature_runner(_SIGNATURE)
         return runner, runner(**feed)
 
-    def _select(self, options: Mapping[str, Any]) -> None:
-        signature = self._signature(options.get("signature"))
-        self._number = signature.subgraphIndex if signature else 0
-        self._graph = graph = self._model.subgraphs[self._number]
-        names = [(tensor.name or b"").decode(errors="replace") for tensor in graph.tensors]
-        self._index = {name: index for index, name in enumerate(names)}
-        for name in (*(options.get("inputs") or ()), *(options.get("outputs") or ())):
-            if name not in self._index:
-                raise InputError(f"the program was cut at {name!r}, which this model does not have")
-        cuts = [self._index[name] for name in options.get("inputs") or ()]
-        self.outputs = options.get("outputs") or [names[index] for index in graph.outputs]
-        if cuts or options.get("outputs"):
-            self._prune(cuts, [self._index[name] for name in self.outputs])
-        read = {index for operator in graph.operators or () for index in operator.inputs or ()}
-        self.inputs = {
-            names[index]: self._declared(graph.tensors[index])
-            for index in dict.fromkeys([*cuts, *graph.inputs])
-            if index in read or names[index] in self.outputs
-        }
-        once = Counter(names)
-        self.tensors = {
-            names[index]
-            for operator in graph.operators or ()
-            for index in operator.outputs or ()
-            if once[names[index]] == 1
-        }
-
-    def _signature(self, key: str | None) -> Any:
-        signatures = {each.signatureKey.decode(): each for each in self._model.signatureDefs or ()}
+    def _select(self, file: ModelFile, options: Mapping[str, Any]) -> None:
+        """The frontend's reader names the tensors, since a file's own names may repeat."""
+        key, signatures = options.get("signature"), file.signatures()
         if key is not None and key not in signatures:
             raise InputError(f"the program is for the signature {key!r}, which this model lacks")
-        return signatures.get(key)
+        self._number = 0 if key is None else signatures[key].subgraph
+        subgraph = file.subgraph(self._number, None if key is None else signatures[key].names)
+        self._tensors, self._graph = subgraph.tensors, self._model.subgraphs[self._number]
+        self._index = {tensor.name: index for index, tensor in enumerate(self._tensors)}
+        cuts, ends = options.get("inputs") or [], options.get("outputs") or []
+        require_tensors([*cuts, *ends], self._index)
+        self.outputs = ends or [tensor.name for tensor in subgraph.outputs]
+        if cuts or ends:
+            self._prune(self._indices(cuts), self._indices(self.outputs))
+        operators = self._graph.operators or ()
+        read = {index for operator in operators for index in operator.inputs or ()}
+        self.inputs = {
+            self._tensors[index].name: Declared(
+                self._tensors[index].shape, self._tensors[index].dtype
+            )
+            for index in (*self._indices(cuts), *self._graph.inputs)
+            if index in read or self._tensors[index].name in self.outputs
+        }
+        self.tensors = {
+            self._tensors[index].name for operator in operators for index in operator.outputs or ()
+        }
+
+    def _indices(self, names: Iterable[str]) -> list[int]:
+        return [self._index[name] for name in names]
 
     def _prune(self, cuts: list[int], outputs: list[int]) -> None:
         """Keep the operators that the outputs need, and those that write a variable they read."""
@@ -130,11 +123,7 @@ class LiteRtModel:
                     needed |= inputs - set(cuts)
         self._graph.operators = [operators[place] for place in sorted(kept)]
 
-    def _declared(self, tensor: Any) -> Declared:
-        name = self._files.type_to_name(tensor.type).lower()
-        return Declared(tuple(tensor.shape or ()), np.dtype(name))
-
-    def _mapped(self, names: Any) -> list[Any]:
+    def _mapped(self, names: Iterable[str]) -> list[Any]:
         maps = []
         for place, name in enumerate(names):
             maps.append(self._schema.TensorMapT())

@@ -9,12 +9,15 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from nnconv.errors import InputError, ModelError
+from nnconv.errors import ModelError
+from nnconv.frontends.onnx.source import read_graph
+from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights
 from nnconv.program.model import Port
 from nnconv.spec.graph import Array
-from nnconv.verification.runtimes import Declared, Grid, Step, failure, need
+from nnconv.verification.runtimes import Declared, Grid, Step, failure, need, require_tensors
 
-_ERRORS_ONLY = 4
+_QUIET = 4
+_WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _INTEGER_PRODUCTS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger")
 
 
@@ -31,7 +34,7 @@ class OrtModel:
     ) -> None:
         self._ort = need("onnxruntime", "onnxruntime")
         self._model = _copy_of(source)
-        self._folder = source.parent if isinstance(source, Path) else Path()
+        self._path = source if isinstance(source, Path) else None
         graph = self._model.graph
         self.outputs = options.get("outputs") or [output.name for output in graph.output]
         _cut(self._model, options.get("inputs") or [], self.outputs, ports)
@@ -44,6 +47,7 @@ class OrtModel:
         self.tensors = {name for node in graph.node for name in node.output if name}
         self.has_float16 = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
         self._grids = dict(self._find_grids())
+        self._weights = self._external_weights()
 
     def grid(self, tensor: str) -> Grid | None:
         return self._grids.get(tensor)
@@ -53,12 +57,8 @@ class OrtModel:
         declared = {each.name: each for each in graph.input}
         del graph.output[:]
         graph.output.extend(declared.get(name, onnx.ValueInfoProto(name=name)) for name in names)
-        settings, weights = self._settings(), self._external_weights()
         try:
-            if weights:
-                settings.add_external_initializers_from_files_in_memory(
-                    list(weights), list(weights.values()), [len(each) for each in weights.values()]
-                )
+            settings = self._settings()
             content = self._model.SerializeToString()
             session = self._ort.InferenceSession(content, settings, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no base class of their own.
@@ -74,7 +74,10 @@ class OrtModel:
 
     def _settings(self) -> Any:
         settings = self._ort.SessionOptions()
-        settings.log_severity_level = _ERRORS_ONLY
+        settings.log_severity_level = _QUIET
+        settings.add_external_initializers(list(self._weights), list(self._weights.values()))
+        if self._path:
+            settings.add_session_config_entry(_WEIGHTS_FOLDER, str(self._path.parent))
         if self._multiplies_unsigned_by_signed():
             # On x86 without VNNI that saturates, and the cure is one of the graph rewrites.
             settings.add_session_config_entry("session.x64quantprecision", "1")
@@ -91,11 +94,13 @@ class OrtModel:
             if node.op_type.startswith(_INTEGER_PRODUCTS)
         )
 
-    def _external_weights(self) -> dict[str, Array]:
+    def _external_weights(self) -> dict[str, Any]:
         """onnxruntime would not follow a link out of the model's folder, so it is handed these."""
+        weights = Weights(self._path)
         return {
-            location: np.memmap(path, np.uint8, "r")
-            for location, path in external_files(self._model, self._folder).items()
+            name: self._ort.OrtValue.ortvalue_from_numpy(weights.read(tensor))
+            for name, tensor in self._constants.items()
+            if tensor.external_data and tensor.data_type in PLAIN_TYPES
         }
 
     def _find_grids(self) -> Iterator[tuple[str, Grid]]:
@@ -121,16 +126,6 @@ class OrtModel:
                     yield tensor, Grid(scalars[scale], int(scalars.get(zero_point, 0)))
 
 
-def external_files(model: onnx.ModelProto, folder: Path) -> dict[str, Path]:
-    locations = {
-        entry.value
-        for tensor in model.graph.initializer
-        for entry in tensor.external_data
-        if entry.key == "location"
-    }
-    return {location: folder / location for location in locations}
-
-
 def _copy_of(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:
     model = onnx.ModelProto()
     try:
@@ -148,20 +143,13 @@ def _cut(
 ) -> None:
     """Leave only what lies between the cuts and the outputs, and no shape annotation."""
     graph = model.graph
-    producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
-    known = {*producers, *(each.name for each in (*graph.input, *graph.initializer))}
-    if missing := [name for name in (*cuts, *outputs) if name not in known]:
-        raise InputError(f"the program was cut at {missing[0]!r}, which this model does not have")
-    needed, kept, pending = set(), set(), list(outputs)
-    while pending:
-        name = pending.pop()
-        if name and name not in needed:
-            needed.add(name)
-            if name in producers and name not in cuts:
-                kept.add(producers[name])
-                pending += _reads(graph.node[producers[name]])
+    source = read_graph(graph)
+    require_tensors([*cuts, *outputs], source.tensor_names())
+    nodes, needed = source.plan(outputs, cuts)
+    # The frontend takes Constant nodes for initializers, so `nodes` has none of them.
+    kept = needed.difference(cuts).union(*(node.outputs for node in nodes)) - {""}
     for place in reversed(range(len(graph.node))):
-        if place not in kept:
+        if kept.isdisjoint(graph.node[place].output):
             del graph.node[place]
     for node in graph.node:
         # A node may be needed for one output while the graph is cut at another.
@@ -176,16 +164,6 @@ def _cut(
             kind = helper.np_dtype_to_tensor_dtype(port.dtype)
             graph.input.append(helper.make_tensor_value_info(port.name, kind, port.shape))
     del graph.value_info[:]
-
-
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and every name that its subgraphs use."""
-    yield from node.input
-    for attribute in node.attribute:
-        for graph in (attribute.g, *attribute.graphs):
-            yield from (output.name for output in graph.output)
-            for inner in graph.node:
-                yield from _reads(inner)
 
 
 def _declared(tensor: onnx.TypeProto.Tensor, dims: Mapping[str, int]) -> Declared:

@@ -5,7 +5,7 @@ from math import inf, isfinite
 from textwrap import fill, indent
 from typing import Any
 
-from nnconv.reports.text import counted, table
+from nnconv.reports.text import counted, decibel_text, table
 
 _LAYERS_SHOWN = 10
 _WIDTH = 100
@@ -80,12 +80,6 @@ class Report:
 
     def __str__(self) -> str:
         return self.text()
-
-
-def decibel_text(snr_db: float | None) -> str:
-    if snr_db is None:
-        return ""
-    return "exact" if snr_db == inf else f"{snr_db:.1f} dB"
 
 
 def share_text(share: float) -> str:

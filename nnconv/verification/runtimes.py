@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nnconv.errors import ExecutionError
+from nnconv.errors import ExecutionError, InputError
 from nnconv.spec.graph import Array
 
 Step = Callable[[Mapping[str, Array]], dict[str, Array]]
@@ -58,6 +58,11 @@ def need(module: str, package: str) -> Any:
             f"verify runs the source model on {package}, which is not installed: "
             "pip install 'nnconv[verify]'"
         ) from None
+
+
+def require_tensors(cuts: Sequence[str], known: Collection[str]) -> None:
+    if missing := [name for name in cuts if name not in known]:
+        raise InputError(f"the program was cut at {missing[0]!r}, which this model does not have")
 
 
 def failure(runtime: str, verb: str, error: Exception) -> ExecutionError:

@@ -1,0 +1,27 @@
+"""An operation's operands under the names that NNAPI's specification gives them."""
+
+from collections.abc import Iterator
+
+from nnconv.spec.checks import Violation, bind
+from nnconv.spec.graph import Model, OperandType, Operation
+
+
+def named_inputs(model: Model, operation: Operation) -> Iterator[tuple[str, int]]:
+    """A name and an operand for each input that is not omitted."""
+    operands = [model.operands[index] for index in operation.inputs]
+    try:
+        names = {place: name for name, place in bind(operation.code, operands).positions.items()}
+    except Violation:
+        names = {}
+    for place, index in enumerate(operation.inputs):
+        if not operands[place].omitted:
+            yield names.get(place, f"input_{place}"), index
+
+
+def type_text(operand: OperandType) -> str:
+    text = f"{operand.dtype}{list(operand.shape)}"
+    if operand.channel_scales:
+        return f"{text}, a scale for each index of axis {operand.channel_axis}"
+    if operand.scale:
+        return f"{text}, scale {operand.scale:.6g}, zero point {operand.zero_point}"
+    return text
