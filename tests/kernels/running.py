@@ -15,7 +15,10 @@ def prepare(model):
 def run(model, *values, **limits):
     """The inputs are made read-only, so that a kernel that writes to one fails."""
     types = [model.operands[index].type for index in model.inputs]
-    inputs = [x if x is None else np.array(x, t.dtype) for x, t in zip(values, types, strict=True)]
+    inputs = [
+        x if x is None else np.asarray(x, t.dtype).view()
+        for x, t in zip(values, types, strict=True)
+    ]
     for x in inputs:
         if x is not None:
             x.flags.writeable = False

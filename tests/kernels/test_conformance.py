@@ -29,8 +29,13 @@ def tolerance(model, dtype):
     return {"atol": 1e-5, "rtol": 5 * 2**-23}
 
 
-def check(fields, model, values):
-    inputs = [values[index] for index in model.inputs]
+def backwards_in_memory(x):
+    """The same values, as a view like those that REVERSE and the slices hand on."""
+    return np.flip(np.flip(x).copy(order="F")) if x is not None and x.ndim else x
+
+
+def check(fields, model, values, arranged=lambda x: x):
+    inputs = [arranged(values[index]) for index in model.inputs]
     if fields["expect_failure"]:
         with pytest.raises(DeviceError):
             run(model, *inputs, loop_timeout=0.05)
@@ -58,3 +63,5 @@ def test_every_vector_passes(vectors, op):
     assert vectors[op]
     for vector in vectors[op]:
         check(*vector)
+    for vector in vectors[op][::5]:
+        check(*vector, arranged=backwards_in_memory)

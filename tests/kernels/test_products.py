@@ -83,12 +83,14 @@ def spread(x, filters, padding, stride):
 CONVOLUTIONS = [
     (Op.CONV_2D, (2, 50, 41, 24), 5, (3, 3), (1, 1, 1, 1), (1, 1), (1, 1), 1),
     (Op.CONV_2D, (1, 50, 41, 24), 2, (5, 4), (2, 1, 0, 3), (1, 1), (1, 1), 1),
+    (Op.CONV_2D, (1, 120, 41, 24), 9, (3, 3), (1, 1, 1, 1), (1, 1), (1, 1), 1),
+    (Op.CONV_2D, (2, 190, 60, 24), 3, (3, 3), (1, 2, 4, 3), (2, 1), (1, 2), 1),
     (Op.CONV_2D, (3, 9, 8, 3), 4, (3, 2), (0, 1, 2, 0), (2, 3), (1, 1), 1),
     (Op.CONV_2D, (1, 11, 12, 1), 3, (2, 3), (2, 2, 1, 1), (1, 2), (3, 2), 1),
     (Op.CONV_2D, (1, 7, 7, 6), 7, (1, 1), (0, 0, 0, 0), (2, 2), (1, 1), 1),
     (Op.CONV_2D, (5, 1, 1, 6), 7, (1, 1), (0, 0, 0, 0), (1, 1), (1, 1), 1),
-    (Op.DEPTHWISE_CONV_2D, (2, 70, 61, 20), 20, (3, 3), (1, 1, 1, 1), (1, 1), (1, 1), 20),
-    (Op.DEPTHWISE_CONV_2D, (1, 150, 61, 32), 32, (3, 3), (0, 1, 0, 1), (2, 2), (1, 1), 32),
+    (Op.DEPTHWISE_CONV_2D, (1, 330, 61, 20), 20, (3, 3), (1, 1, 1, 1), (1, 1), (1, 1), 20),
+    (Op.DEPTHWISE_CONV_2D, (1, 450, 61, 32), 32, (3, 3), (0, 1, 0, 1), (2, 2), (1, 1), 32),
     (Op.DEPTHWISE_CONV_2D, (2, 13, 14, 3), 6, (2, 3), (1, 3, 2, 0), (3, 2), (2, 3), 3),
     (Op.DEPTHWISE_CONV_2D, (1, 1, 30, 1), 1, (1, 5), (4, 0, 0, 0), (2, 1), (1, 1), 1),
     (Op.GROUPED_CONV_2D, (2, 9, 8, 6), 9, (3, 2), (1, 0, 1, 1), (2, 1), (1, 1), 3),
@@ -149,3 +151,11 @@ def test_8_bit_products_round_as_in_gemmlowp(size, other):
     actual = compute(Op.MUL, [x, Operand(y, right), 0], out, left)
     products = (left.astype(int) + 3) * (right.astype(int) - 20)
     np.testing.assert_array_equal(actual, requantized(products, x, y.scale, out, relu=False))
+
+
+def test_a_single_channel_may_come_with_any_stride():
+    x = np.arange(12, dtype=np.float32).reshape(1, 1, 3, 4)
+    filters, bias = constant(f32(1, 1, 2, 1), [1, 10]), constant(f32(1), 0)
+    inputs = [f32(*x.shape), filters, bias, 2, 1, 1, 1, 0, True]
+    actual = compute(Op.DEPTHWISE_CONV_2D, inputs, f32(), x)
+    np.testing.assert_array_equal(actual, x[..., :-1] + 10 * x[..., 1:])

@@ -12,6 +12,9 @@ from nnconv.spec.enums import FuseCode, Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments
 
+# A Python number would be converted on every call, which is slow beside a short vector.
+_ONE = np.ones((), np.float32)
+
 _UFUNCS: dict[Op, np.ufunc] = {
     Op.ABS: np.abs,
     Op.EXP: np.exp,
@@ -53,8 +56,8 @@ def elu(a: Arguments, out: OperandType) -> Run:
 def sigmoid(x: Array) -> Array:
     y = np.negative(x)
     np.exp(y, y)
-    y += 1
-    return np.divide(1, y, y)
+    np.add(y, _ONE, y)
+    return np.divide(_ONE, y, y)
 
 
 def scaled_into_fixed_point(steps: Array, scale: float, integer_bits: int) -> tuple[Array, Array]:

@@ -121,8 +121,12 @@ def extreme(a: Arguments, out: OperandType) -> Run:
 @kernel(Op.POW)
 def power(a: Arguments, out: OperandType) -> Run:
     exponent = optional_weight(a, "y")
-    if exponent is not None and exponent.size == 1 and exponent.item() == 2:
-        return lambda x, _: np.square(x).reshape(out.shape)
+    constant = exponent.item() if exponent is not None and exponent.size == 1 else None
+    # The powers in layer normalization and GELU, at a small part of the cost of `pow`.
+    if constant == 2:
+        return lambda x, _: (x * x).reshape(out.shape)
+    if constant == 3:
+        return lambda x, _: (x * x * x).reshape(out.shape)
     return np.power
 
 

@@ -1,6 +1,6 @@
 """Axis-aligned boxes, as rows of (x1, y1, x2, y2), and non-maximum suppression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -27,12 +27,13 @@ def moved(boxes: Array, deltas: Array, image_sizes: Array) -> Array:
     return corners.clip(0, image_sizes[..., [1, 0, 1, 0]])
 
 
-def _overlaps(boxes: Array, box: Array) -> Array:
-    """Intersection over union."""
-    sides = np.maximum(np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2]), 0)
-    shared = sides[:, 0] * sides[:, 1]
-    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
-    return shared / (areas + (box[2] - box[0]) * (box[3] - box[1]) - shared)
+def _overlaps(corners: Sequence[Array], box: Array) -> Array:
+    """Intersection over union. `corners` has a vector for each coordinate."""
+    x1, y1, x2, y2 = corners
+    width = np.minimum(x2, box[2]) - np.maximum(x1, box[0])
+    height = np.minimum(y2, box[3]) - np.maximum(y1, box[1])
+    shared = width.clip(0, np.inf) * height.clip(0, np.inf)
+    return shared / ((x2 - x1) * (y2 - y1) + (box[2] - box[0]) * (box[3] - box[1]) - shared)
 
 
 def hard_suppression(iou_threshold: float) -> Suppress:
@@ -42,19 +43,24 @@ def hard_suppression(iou_threshold: float) -> Suppress:
 def select(scores: Array, boxes: Array, candidates: Array, limit: int, suppress: Suppress) -> Array:
     """The indexes chosen among `candidates`, best first; a negative `limit` is none.
 
-    `scores` is updated. Candidates are shuffled as Android shuffles them, which decides ties.
+    Their `scores` are updated. The others are shuffled as Android does it, which decides ties.
     """
     chosen: list[int] = []
-    rest = candidates.copy()
-    while len(rest) and len(chosen) != limit:
-        best = scores[rest].argmax()
-        chosen.append(rest[best])
-        rest[best] = rest[0]
-        rest = rest[1:]
-        scores[rest], stays = suppress(scores[rest], _overlaps(boxes[rest], boxes[chosen[-1]]))
+    # Indexes, scores and the four coordinates of the candidates that remain.
+    rest = [candidates.copy(), scores[candidates], *boxes[candidates].T.copy()]
+    while len(rest[0]) and len(chosen) != limit:
+        best = rest[1].argmax()
+        chosen.append(rest[0][best])
+        scores[chosen[-1]] = rest[1][best]
+        for column in rest:
+            column[best] = column[0]
+        rest = [column[1:] for column in rest]
+        rest[1], stays = suppress(rest[1], _overlaps(rest[2:], boxes[chosen[-1]]))
         count = np.count_nonzero(stays)
-        rest[:count][~stays[:count]] = rest[count:][stays[count:]][::-1]
-        rest = rest[:count]
+        holes, fillers = np.flatnonzero(~stays[:count]), count + np.flatnonzero(stays[count:])[::-1]
+        for column in rest:
+            column[holes] = column[fillers]
+        rest = [column[:count] for column in rest]
     return np.array(chosen, np.intp)
 
 

@@ -11,22 +11,25 @@ from nnconv.runtime.kernels.layout import (
     padded,
     row_blocks,
     strided,
+    transposed,
+    whole_rows,
     windows,
 )
 from nnconv.runtime.kernels.registry import Run, kernel, weight
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments, Shape
-from nnconv.spec.windows import window
+from nnconv.spec.windows import Window, window
+
+Accumulate = Callable[[Array, Array], None]
 
 _BLOCK_ELEMENTS = 1 << 18
 # BLAS packs the weights anew for each product, which fewer pixels than this do not repay.
 _BLOCK_PIXELS = 512
+_FEW_FILTERS = 8
 
 
-def _by_blocks(
-    a: Arguments, layer: Layer, shape: Shape, rows: int, accumulate: Callable[[Array, Array], None]
-) -> Run:
+def _by_blocks(a: Arguments, layer: Layer, shape: Shape, rows: int, accumulate: Accumulate) -> Run:
     """`accumulate(strip, sums)` fills a block's sums from the padded rows that it depends on."""
     geometry, (batch, height, _, _) = window(a), shape
     in_height, ((top, _), sides) = nhwc_shape(a.x, a.nchw)[1], geometry.padding
@@ -50,15 +53,10 @@ def _by_blocks(
 
 
 def _gathered(view: Array, run_axes: int) -> Array:
-    """A contiguous copy of a view whose last `run_axes` axes are contiguous together.
-
-    Each such run is moved as one item, which spares numpy a very short inner loop.
-    """
+    """A contiguous copy of a view whose last `run_axes` axes are contiguous together."""
     if view.flags.c_contiguous:
         return view
-    runs = view.reshape(*view.shape[:-run_axes], -1)
-    items = runs.view(np.dtype((np.void, runs.shape[-1] * view.itemsize)))
-    return items.copy().view(view.dtype)
+    return whole_rows(view.reshape(*view.shape[:-run_axes], -1)).copy().view(view.dtype)
 
 
 def _product_rows(shape: Shape, depth: int) -> int:
@@ -72,6 +70,10 @@ def _dense(a: Arguments, out: OperandType) -> Run:
     depth, channels = layer.weights.shape
     run_axes = 2 if geometry.dilation[1] == 1 else 1
 
+    row_depth = depth // geometry.size[0]
+    if geometry.stride[0] == 1 < geometry.size[0] and channels <= min(_FEW_FILTERS, row_depth / 3):
+        rows = max(_product_rows(shape, row_depth), 4 * geometry.extent[0])
+        return _by_blocks(a, layer, shape, rows, _by_filter_row(layer, geometry, run_axes))
     pointwise = geometry.size == geometry.stride == (1, 1)
 
     def accumulate(strip: Array, sums: Array) -> None:
@@ -79,6 +81,29 @@ def _dense(a: Arguments, out: OperandType) -> Run:
         np.matmul(patches.reshape(-1, depth), layer.weights, sums.reshape(-1, channels))
 
     return _by_blocks(a, layer, shape, _product_rows(shape, depth), accumulate)
+
+
+def _by_filter_row(layer: Layer, geometry: Window, run_axes: int) -> Accumulate:
+    """For few channels out, where gathering whole windows would cost more than multiplying them.
+
+    Each input row is gathered once and multiplied by every row of the filters.
+    """
+    filter_rows, channels = geometry.size[0], layer.weights.shape[1]
+    stacked = layer.weights.reshape(filter_rows, -1, channels).mT.reshape(
+        filter_rows * channels, -1
+    )
+    one_row = geometry._replace(size=(1, geometry.size[1]))
+
+    def accumulate(strip: Array, sums: Array) -> None:
+        lines = (*strip.shape[:2], sums.shape[2])
+        patches = _gathered(windows(strip, one_row, lines), run_axes).reshape(-1, stacked.shape[1])
+        parts = (stacked @ patches.T).reshape(filter_rows, channels, *lines)
+        total = parts[0, :, :, : sums.shape[1]]
+        for row in range(1, filter_rows):
+            total += parts[row, :, :, row * geometry.dilation[0] :][:, :, : sums.shape[1]]
+        sums[...] = transposed(total, (1, 2, 3, 0))
+
+    return accumulate
 
 
 def _grouped(a: Arguments, out: OperandType) -> Run:
@@ -105,7 +130,8 @@ def _depthwise(a: Arguments, out: OperandType, weights: Array) -> Run:
     (down, across), (tap_down, tap_across) = geometry.stride, geometry.dilation
 
     def accumulate(strip: Array, sums: Array) -> None:
-        image, row, column, item = strip.strides
+        # numpy may give an axis of one cell any stride, so the channels' is not taken from it.
+        (image, row, column, _), item = strip.strides, strip.itemsize
         tap = column * tap_across
         if across > 1:
             # Each tap's columns are copied together, so that its rows are contiguous again.

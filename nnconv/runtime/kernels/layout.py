@@ -28,6 +28,11 @@ def transposed(x: Array, axes: Sequence[int]) -> Array:
     return result
 
 
+def whole_rows(x: Array) -> Array:
+    """A view with one opaque item for each row, which numpy copies faster than a few numbers."""
+    return x.view(np.dtype((np.void, x.shape[-1] * x.itemsize)))
+
+
 def to_nhwc(x: Array, nchw: bool) -> Array:
     return transposed(x, (0, 2, 3, 1)) if nchw else x
 

@@ -4,7 +4,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from nnconv.runtime.kernels.layout import in_layout, nhwc_shape, padded, transposed
+from nnconv.runtime.kernels.layout import in_layout, nhwc_shape, padded, transposed, whole_rows
 from nnconv.runtime.kernels.quantized import (
     Unary,
     is_quantized,
@@ -85,10 +85,21 @@ def pack(a: Arguments, out: OperandType) -> Run:
 @kernel(Op.CONCATENATION, takes_half=True)
 def concatenation(a: Arguments, out: OperandType) -> Run:
     axis = a.axis
+    short_rows = axis == out.rank - 1 and all(1 < t.shape[-1] <= 32 for t in a.xs)
+
+    def join_rows(*xs: Array) -> Array:
+        result, start = np.empty(out.shape, out.dtype), 0
+        for x in xs:
+            part = result[..., start : start + x.shape[-1]]
+            whole_rows(part)[...] = whole_rows(x if x.strides[-1] == x.itemsize else x.copy())
+            start += x.shape[-1]
+        return result
+
+    join = join_rows if short_rows and out.nbytes >= 2**16 else lambda *xs: np.concatenate(xs, axis)
     if all(same_quantization(t, out) for t in a.xs):
-        return lambda *xs: np.concatenate(xs, axis)
+        return join
     rescalers = [_concatenation_rescaler(t, out) for t in a.xs]
-    return lambda *xs: np.concatenate([f(x) for f, x in zip(rescalers, xs, strict=True)], axis)
+    return lambda *xs: join(*(rescale(x) for rescale, x in zip(rescalers, xs, strict=True)))
 
 
 def _concatenation_rescaler(t: OperandType, out: OperandType) -> Unary:

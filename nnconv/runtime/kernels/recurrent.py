@@ -82,7 +82,7 @@ class _LstmCell:
         self._activate = _ACTIVATIONS[a.activation]
         self._cell_clip, self._projection_clip = a.cell_clip, a.projection_clip
 
-    def _gate(self, name: str, sums: Array, cell: Array) -> Array:
+    def _gate_input(self, name: str, sums: Array, cell: Array) -> Array:
         total = sums[:, self._columns[name]]
         if name in self._peepholes:
             total = total + self._peepholes[name] * cell
@@ -90,15 +90,24 @@ class _LstmCell:
             total = total - total.mean(1, keepdims=True)
             total /= np.sqrt(np.mean(total * total, 1, keepdims=True) + _NORM_EPSILON)
             total = total * self._norms[name] + self._biases[name]
-        return self._activate(total) if name == "cell" else sigmoid(total)
+        return total
 
     def step(self, drive: Array, states: Sequence[Array]) -> Sequence[Array]:
         output, cell = states
-        sums = drive + output @ self._recurrent
-        forget = self._gate("forget", sums, cell)
-        admit = self._gate("input", sums, cell) if "input" in self._columns else 1 - forget
-        cell = _clipped(forget * cell + admit * self._gate("cell", sums, cell), self._cell_clip)
-        output = self._gate("output", sums, cell) * self._activate(cell)
+        sums = drive + output.dot(self._recurrent)
+        # Gates that depend on the sums alone are opened in one call.
+        opened = None if self._peepholes or self._norms else sigmoid(sums)
+
+        def gate(name: str, cell: Array) -> Array:
+            if opened is None:
+                return sigmoid(self._gate_input(name, sums, cell))
+            return opened[:, self._columns[name]]
+
+        forget = gate("forget", cell)
+        admit = gate("input", cell) if "input" in self._columns else 1 - forget
+        candidate = self._activate(self._gate_input("cell", sums, cell))
+        cell = _clipped(forget * cell + admit * candidate, self._cell_clip)
+        output = gate("output", cell) * self._activate(cell)
         if self._projection is not None:
             output = output @ self._projection.T
             if self._projection_bias is not None:
