@@ -146,7 +146,7 @@ def build() -> bytes:
         side = x.shape[1] // window
         y = writer.tensor(name, (1, side, side, x.shape[3]), x.scales, -128)
         options = dict.fromkeys(["StrideH", "StrideW", "FilterHeight", "FilterWidth"], window)
-        return writer.operator(Op.AVERAGE_POOL_2D, [x], y, "Pool2DOptions", **options)
+        return writer.operator(Op.MAX_POOL_2D, [x], y, "Pool2DOptions", **options)
 
     image = writer.tensor("image", (1, SIZE, SIZE, 3), 1 / 255, -128)
     x = conv("stem", image, filters=8, window=3, stride=2)

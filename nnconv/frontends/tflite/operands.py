@@ -59,7 +59,7 @@ def from_result(b: Builder, tensor: Tensor, result: Any) -> Any:
 def call(
     b: Builder, importer: Importer, node: Operator, inputs: Sequence[Any], options: dict[str, Any]
 ) -> list[Any]:
-    """The node's outputs as they are to be held, and then the importer's further results."""
+    """The node's outputs as they are to be held."""
     shared = _shared_grid(node) if importer.mode is Mode.COPIES else None
     arguments = [
         _argument(b, importer, node, tensor, held, shared) if tensor else None
@@ -70,9 +70,8 @@ def call(
     else:
         require(importer.mode is Mode.COPIES, NO_COMPLEX, "a complex input")
         results = _on_each_part(b, importer, arguments, options)
-    if len(results) != len(node.outputs) + len(importer.updates):
-        count = len(results) - len(importer.updates)
-        raise ModelError(f"it gives {count} outputs, but the file lists {len(node.outputs)}")
+    if len(results) != len(node.outputs):
+        raise ModelError(f"it gives {len(results)} outputs, but the file lists {len(node.outputs)}")
     for index, tensor in enumerate(node.outputs):
         result = results[index]
         if shared and result.is_float and tensor.quant != shared:

@@ -1,11 +1,11 @@
 """Why an operator has no importer, and where to cut the graph around one that is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import tflite
 
 from nnconv.errors import Refusal
-from nnconv.frontends.tflite.model import EXPORT_AGAIN, NEWER, Operator
+from nnconv.frontends.tflite.model import EXPORT_AGAIN, NEWER, Operator, Tensor
 
 DATA_DEPENDENT = "the size of an output must not depend on the data"
 _REASONS = {
@@ -34,17 +34,17 @@ def missing_importer(node: Operator) -> Refusal:
     return Refusal("a custom operator needs a formula", "", formula)
 
 
-def with_cut(refusal: Refusal, before: Sequence[str], after: Sequence[str]) -> Refusal:
+def with_cut(refusal: Refusal, before: Iterable[Tensor], after: Iterable[Tensor]) -> Refusal:
     """Add the cuts that leave the operator out: at these inputs of it, or at these outputs."""
-    if refusal.remedy and not refusal.remedy.startswith("give its formula"):
-        return refusal
     cuts = [
-        f"cut the graph {side} it with {option}={list(names)} ({flag})"
-        for side, option, flag, names in [
+        f"cut the graph {side} it with {option}={names} ({flag})"
+        for side, option, flag, tensors in [
             ("before", "outputs", "--output", before),
             ("after", "inputs", "--input", after),
         ]
-        if names
+        if (names := [tensor.name for tensor in tensors])
     ]
-    remedies = [refusal.remedy, *cuts] if refusal.remedy else cuts
+    # The IR's own remedies end with a cut that names no tensor.
+    first, _, _ = refusal.remedy.partition(", or cut the graph")
+    remedies = [first, *cuts] if first else cuts
     return Refusal(refusal.rule, refusal.found, ", or ".join(remedies) or EXPORT_AGAIN)

@@ -1,6 +1,7 @@
 """The table of importers. Inputs are positional, and options are keywords named as in the schema.
 
-An importer may also ask for the keywords `node`, its `Operator`, and `scope`, which runs subgraphs.
+An importer may also ask for the keywords `node`, its `Operator`, and `scope`, which runs subgraphs
+and keeps state.
 """
 
 import inspect
@@ -25,12 +26,11 @@ class Mode(Enum):
 
 @dataclass(frozen=True)
 class Importer:
-    """After its outputs, `function` gives the next value of each variable input in `updates`."""
+    """`limits` are the rules that `function` refuses by, for the operator table."""
 
     function: Callable[..., Any]
     mode: Mode = Mode.RESCALES
     limits: Sequence[str] = ()
-    updates: Sequence[int] = ()
     ignores: Sequence[str] = ()  # options that do not change the result
     has_weights: bool = False
     takes_complex: bool = False

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
-
-import numpy as np
 
 from nnconv.errors import InputError, ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED, invalid_node
@@ -19,7 +18,7 @@ from nnconv.frontends.tflite.tables import flexible_map
 from nnconv.frontends.tflite.variables import Variables
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Origin
-from nnconv.ir.types import F32, MAX_NESTING, MAX_NODES, computed_as
+from nnconv.ir.types import F32, MAX_ELEMENTS, MAX_NESTING, MAX_NODES, MAX_RANK, computed_as
 from nnconv.ir.value import Value
 
 
@@ -38,6 +37,8 @@ class Context:
     is_resized: bool = False
     constants: dict[Tensor, Held] = field(default_factory=dict)
     imported: int = 0
+    # The main graph's scope and current operator. A user can cut only there.
+    outermost: "tuple[Scope, Operator] | None" = None
 
 
 class Scope:
@@ -53,6 +54,8 @@ class Scope:
             self.context.imported += 1
             if self.context.imported > MAX_NODES:
                 raise ModelError(f"the graph grows past the limit of {MAX_NODES:,} nodes")
+            if not self._depth:
+                self.context.outermost = self, node
             b.origin = origin = Origin(node.name, node.kind)
             try:
                 self._import(node)
@@ -76,6 +79,14 @@ class Scope:
         b.origin = origin
         return [operands.to_stored(b, tensor, inner.value(tensor)) for tensor in subgraph.outputs]
 
+    def keep(self, node: Operator, positions: Iterable[int], states: Iterable[Value]) -> None:
+        """Store the states in the variable tensors that are the node's inputs at these places."""
+        for position, state in zip(positions, states, strict=True):
+            if (tensor := node.inputs[position]) and tensor.is_variable:
+                grid = tensor.quant
+                stored = self.b.quantize(state, grid) if grid and grid.is_plain else state
+                self.context.variables.write(self.b, tensor, stored.reshape(*tensor.shape))
+
     def value(self, tensor: Tensor) -> Held:
         if tensor in self.values:
             if (held := self.values[tensor]) is None:
@@ -96,18 +107,15 @@ class Scope:
 
     def _import(self, node: Operator) -> None:
         importer, options = self._importer(node)
-        for source in (node, *node.outputs):
-            if source.obstacle:
-                raise source.obstacle
+        for obstacle in (node.obstacle, *[tensor.obstacle for tensor in node.outputs]):
+            if obstacle:
+                raise obstacle
         inputs = [self.value(tensor) if tensor else None for tensor in node.inputs]
         results = operands.call(self.b, importer, node, inputs, options)
-        for tensor, held in zip(node.outputs, results, strict=False):
+        for tensor, held in zip(node.outputs, results, strict=True):
             self.values[tensor] = held
             if not self._depth and isinstance(held, Value):
                 self.b.name(held, tensor.name)
-        for index, value in zip(importer.updates, results[len(node.outputs) :], strict=True):
-            if (variable := node.inputs[index]) and variable.is_variable:
-                self._write_variable(variable, value)
 
     def _importer(self, node: Operator) -> tuple[Importer, dict[str, Any]]:
         is_custom = node.custom_options is not None
@@ -134,29 +142,21 @@ class Scope:
         stored = variables.read(b, tensor, tensor.name)
         return b.dequantize(stored, grid) if grid and grid.is_plain else stored
 
-    def _write_variable(self, tensor: Tensor, value: Value) -> None:
-        grid = tensor.quant
-        stored = self.b.quantize(value, grid) if grid and grid.is_plain else value
-        self.context.variables.write(self.b, tensor, stored.reshape(*tensor.shape))
+    def _live_inputs(self, node: Operator) -> dict[Tensor, Value]:
+        found = {tensor: self.values.get(tensor) for tensor in node.given}
+        return {t: x for t, x in found.items() if isinstance(x, Value) and x.const is None}
 
     def _block(self, node: Operator, refusal: Refusal) -> None:
         """Report the operator. Where the file's shapes hold, stand-ins let the walk go on."""
-        live = {
-            tensor.name: held
-            for tensor in node.given
-            if isinstance(held := self.values.get(tensor), Value) and held.const is None
-        }
-        if self._depth:
-            remedy = refusal.remedy or "cut the graph before the operator that runs this subgraph"
-            refusal = Refusal(refusal.rule, refusal.found, remedy)
-        else:
-            usable = [t.name for t in node.outputs if not t.obstacle and t.dtype.kind in "fiub"]
-            refusal = with_cut(refusal, list(live), usable)
+        main, caller = self.context.outermost or (self, node)
+        refusal = with_cut(refusal, main._live_inputs(caller), filter(_is_numeric, caller.outputs))
         is_sized = not (self._depth or self.context.is_resized) and all(
             map(_is_fixed, node.outputs)
         )
         results = [(tensor.shape, computed_as(tensor.dtype)) for tensor in node.outputs]
-        stand_ins = self.b.block(refusal, live.values(), results if is_sized else ())
+        stand_ins = self.b.block(
+            refusal, self._live_inputs(node).values(), results if is_sized else ()
+        )
         self.values.update(dict.fromkeys(node.outputs))
         for tensor, stand_in in zip(node.outputs, stand_ins, strict=False):
             self.values[tensor] = operands.from_stored(self.b, tensor, stand_in)
@@ -170,8 +170,11 @@ class Scope:
             raise error from None
 
 
+def _is_numeric(tensor: Tensor) -> bool:
+    return not tensor.obstacle and tensor.dtype.kind in "fiub"
+
+
 def _is_fixed(tensor: Tensor) -> bool:
     """Whether the stored shape can be trusted. Converters leave an unknown one empty."""
-    is_numeric = not tensor.obstacle and tensor.dtype.kind in "fiub"
-    is_sized = bool(tensor.shape) and -1 not in tensor.signature[1:]
-    return is_numeric and is_sized and 0 < np.prod(tensor.shape, dtype=float) < 2**31
+    is_sized = 0 < len(tensor.shape) <= MAX_RANK and -1 not in tensor.signature[1:]
+    return _is_numeric(tensor) and is_sized and 0 < prod(tensor.shape) <= MAX_ELEMENTS

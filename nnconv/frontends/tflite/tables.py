@@ -69,7 +69,7 @@ def enum_names(enum: type) -> dict[int, str]:
 
 def fields(table: Any) -> dict[str, Any]:
     """A table of scalars, strings and vectors, by the schema's field names."""
-    return {name: read(table) for name, read in _field_readers(type(table)).items()}
+    return {name: read(table) for name, read in _field_readers(table.__class__).items()}
 
 
 @cache
@@ -87,7 +87,7 @@ def has_newer_fields(table: Any) -> bool:
     raw = table._tab
     vtable = raw.Pos - raw.Get(flatbuffers.number_types.SOffsetTFlags, raw.Pos)
     size = raw.Get(flatbuffers.number_types.VOffsetTFlags, vtable)
-    return any(map(raw.Offset, range(_VTABLE_HEADER + 2 * _field_count(type(table)), size, 2)))
+    return any(map(raw.Offset, range(_VTABLE_HEADER + 2 * _field_count(table.__class__), size, 2)))
 
 
 @cache

@@ -1,5 +1,7 @@
 """Activations and normalizations."""
 
+from collections.abc import Callable
+
 from nnconv.frontends.tflite.operators.common import fused
 from nnconv.frontends.tflite.registry import imports
 from nnconv.ir.builder import Builder
@@ -7,7 +9,7 @@ from nnconv.ir.formulas import math
 from nnconv.ir.formulas.recurrent import Clip
 from nnconv.ir.value import Value
 
-for kind, function in {
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ELU": Builder.elu,
     "HARD_SWISH": Builder.hard_swish,
     "LOGISTIC": Builder.sigmoid,
@@ -18,7 +20,8 @@ for kind, function in {
     "RELU_0_TO_1": Clip(0, 1),
     "RELU_N1_TO_1": Clip(-1, 1),
     "TANH": Builder.tanh,
-}.items():
+}
+for kind, function in _FUNCTIONS.items():
     imports(kind)(function)
 
 

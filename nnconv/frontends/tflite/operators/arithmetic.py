@@ -132,5 +132,5 @@ def bitwise_xor(b: Builder, x: Value, y: Value) -> Value:
     require(x.dtype.itemsize <= 2, NARROW_XOR, f"{x.dtype}")
     worth = 2.0 ** np.arange(8 * x.dtype.itemsize)
     shifted = b.floor(x.astype(F32)[..., None] / worth) + b.floor(y.astype(F32)[..., None] / worth)
-    bits = shifted - b.floor(shifted * 0.5) * 2
+    bits = b.clip(shifted - b.floor(shifted * 0.5) * 2, 0, 1)  # the clip shows the sum's range
     return b.cast(b.sum(bits * worth, -1, keepdims=False), I32, fits=True).astype(x.dtype)

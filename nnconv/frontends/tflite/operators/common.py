@@ -8,12 +8,12 @@ from tflite import ActivationFunctionType, Padding
 from nnconv.errors import ModelError
 from nnconv.frontends.tflite.registry import require
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas.recurrent import Clip
+from nnconv.ir.formulas.recurrent import Activation, Clip
 from nnconv.ir.formulas.windows import same_pads
 from nnconv.ir.types import MAX_NODES, Pair, Quant
 from nnconv.ir.value import Value
 
-CLIPS = {
+CLIPS: dict[int, Activation] = {
     ActivationFunctionType.NONE: Clip(),
     ActivationFunctionType.RELU: Clip(0),
     ActivationFunctionType.RELU_N1_TO_1: Clip(-1, 1),

@@ -122,8 +122,12 @@ def _keyed_codes(b: Builder, scores: Value, grid: Quant, threshold: float, by_cl
 
 
 @imports("NON_MAX_SUPPRESSION_V4", limits=[must_be_known(_COUNT), FEW_SELECTED])
-def non_max_suppression_v4(b: Builder, *operands: Value) -> list[Value]:
-    indices, _, count = non_max_suppression_v5(b, *operands, b.const(0.0))
+def non_max_suppression_v4(
+    b: Builder, boxes: Value, scores: Value, slots: Value, iou: Value, threshold: Value
+) -> list[Value]:
+    indices, _, count = non_max_suppression_v5(
+        b, boxes, scores, slots, iou, threshold, b.const(0.0)
+    )
     return [indices, count]
 
 

@@ -34,7 +34,16 @@ def gather(b: Builder, x: Value, indices: Value, *, axis: int = 0, batch_dims: i
 
 @moves("GATHER_ND")
 def gather_nd(b: Builder, x: Value, indices: Value) -> Value:
-    return indexing.gather_nd(b, x, indices)
+    """LiteRT rejects a coordinate out of range, so clipping it only shows that sums stay exact."""
+    if indices.const is not None:
+        return indexing.gather_nd(b, x, indices)
+    picked, rest = x.shape[: indices.shape[-1]], x.shape[indices.shape[-1] :]
+    indexing.require_exact(indices, prod(picked))
+    rows = b.full(indices.shape[:-1], 0, I32)
+    for axis, size in enumerate(picked):
+        if size > 1:
+            rows = rows * size + b.clip(indices[..., axis], 0, size - 1).astype(I32)
+    return b.gather(x.reshape(prod(picked), *rest), rows)
 
 
 @imports("EMBEDDING_LOOKUP", has_weights=True)

@@ -10,6 +10,7 @@ from nnconv.errors import ModelError
 from nnconv.frontends.tflite.model import Operator, Tensor
 from nnconv.frontends.tflite.operators.common import CLIPS, real_bias
 from nnconv.frontends.tflite.registry import imports, require
+from nnconv.frontends.tflite.scope import Scope
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import recurrent
 from nnconv.ir.formulas.recurrent import Activation, LstmCell
@@ -19,6 +20,8 @@ from nnconv.ir.value import Value
 Operands = Sequence[Any]  # values, and None for those left out
 KNOWN_ACTIVATION = "the activation is TANH or one of the RELUs"
 IN_FLOAT = "a quantized recurrent layer computes in float"
+# LiteRT's batch-major kernel does not do what it documents for that input.
+SECOND_INPUT = "a second input for the backward direction is time-major"
 _ACTIVATIONS: dict[int, Activation] = {**CLIPS, ActivationFunctionType.TANH: Builder.tanh}
 _NORMALIZED_STEP = 2**-10  # of a gate's total after integer layer normalization
 
@@ -127,41 +130,47 @@ def _diagonal_matrix(b: Builder, diagonal: Value) -> Value:
     return spaced.reshape(-1)[: size * size].reshape(size, size)
 
 
-@recurs("UNIDIRECTIONAL_SEQUENCE_LSTM", updates=[18, 19])
+@recurs("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def sequence_lstm(
     b: Builder,
     x: Value,
     *operands: Value | None,
     node: Operator,
+    scope: Scope,
     fused_activation_function: int,
     cell_clip: float,
     proj_clip: float,
     time_major: bool,
     diagonal_recurrent_tensors: bool,
-) -> list[Value]:
+) -> Value:
     options = fused_activation_function, cell_clip, proj_clip, diagonal_recurrent_tensors
     outputs, *states = _one_way_lstm(b, node, _swapped(x, time_major), operands, *options)
-    return [_swapped(outputs, time_major), *states]
+    scope.keep(node, [18, 19], states)
+    return _swapped(outputs, time_major)
 
 
-@recurs("LSTM", updates=[18, 19])
+@recurs("LSTM")
 def lstm(
     b: Builder,
     x: Value,
     *operands: Any,
     node: Operator,
+    scope: Scope,
     fused_activation_function: int,
     cell_clip: float,
     proj_clip: float,
     kernel_type: int,
 ) -> list[Value]:
     if kernel_type == LSTMKernelType.BASIC:
-        return _basic_lstm(b, x, *operands)
+        results = _basic_lstm(b, x, *operands)
+        scope.keep(node, [1, 4], results[:2])
+        return results
     require(kernel_type == LSTMKernelType.FULL, "the kernel is FULL or BASIC", f"{kernel_type}")
     steps = x if x.rank == 3 else x[None]
     options = fused_activation_function, cell_clip, proj_clip
     outputs, *states = _one_way_lstm(b, node, steps, operands, *options)
-    return [outputs.reshape(*x.shape[:-1], -1), *states]
+    scope.keep(node, [18, 19], states)
+    return [outputs.reshape(*x.shape[:-1], -1)]
 
 
 def _basic_lstm(
@@ -174,7 +183,7 @@ def _basic_lstm(
     admitted, fresh, kept, shown = b.split(totals, [cell.shape[-1]] * 4, -1)
     cell = b.sigmoid(admitted) * b.tanh(fresh) + b.sigmoid(kept) * cell
     hidden = b.sigmoid(shown) * b.tanh(cell)
-    return [hidden, cell, joined, totals, hidden, cell]
+    return [hidden, cell, joined, totals]
 
 
 def _with_auxiliary(
@@ -191,74 +200,82 @@ def _widened(b: Builder, weights: Value | None, auxiliary: Value | None) -> Valu
     return weights if weights is None or auxiliary is None else b.concat([weights, auxiliary], 1)
 
 
-def _both_ways(
-    b: Builder, results: Sequence[Sequence[Value]], time_major: bool, merge: bool
-) -> list[Value]:
-    outputs = [_swapped(result[0], time_major) for result in results]
-    states = [state for result in results for state in result[1:]]
-    return [*([b.concat(outputs, -1)] if merge else outputs), *states]
+def _both_ways(b: Builder, outputs: Sequence[Value], time_major: bool, merge: bool) -> list[Value]:
+    outputs = [_swapped(output, time_major) for output in outputs]
+    return [b.concat(outputs, -1)] if merge else outputs
 
 
-@recurs("BIDIRECTIONAL_SEQUENCE_LSTM", updates=[35, 36, 37, 38])
+@recurs("BIDIRECTIONAL_SEQUENCE_LSTM")
 def bidirectional_lstm(
     b: Builder,
     x: Value,
     *operands: Value | None,
+    node: Operator,
+    scope: Scope,
     fused_activation_function: int,
     cell_clip: float,
     proj_clip: float,
     merge_outputs: bool,
     time_major: bool,
 ) -> list[Value]:
-    given, results = _present(operands, 47), []
-    for way, source in enumerate(_with_auxiliary(b, x, given[38], given[40] is not None)):
-        parameters, states = given[17 * way :][:17], given[34 + 2 * way :][:2]
-        extras = given[39 + 4 * way :][:4]
+    """After x come each way's 17 parameters, then their states, then the auxiliary operands."""
+    given, outputs = _present([x, *operands], 48), []
+    options = fused_activation_function, cell_clip, proj_clip
+    for way, source in enumerate(_with_auxiliary(b, x, given[39], given[41] is not None)):
+        parameters, extras = given[1 + 17 * way :][:17], given[40 + 4 * way :][:4]
         parameters[:4] = [_widened(b, *pair) for pair in zip(parameters, extras, strict=False)]
-        options = fused_activation_function, cell_clip, proj_clip
-        steps = _swapped(source, time_major)
-        results.append(_lstm(b, steps, parameters, states, *options, backward=bool(way)))
-    return _both_ways(b, results, time_major, merge_outputs)
+        places = [35 + 2 * way, 36 + 2 * way]
+        steps, states = _swapped(source, time_major), [given[at] for at in places]
+        output, *states = _lstm(b, steps, parameters, states, *options, backward=bool(way))
+        scope.keep(node, places, states)
+        outputs.append(output)
+    return _both_ways(b, outputs, time_major, merge_outputs)
 
 
-@recurs("RNN", updates=[4])
-def rnn(b: Builder, x: Value, *operands: Value, fused_activation_function: int) -> list[Value]:
+@recurs("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
+def rnn(
+    b: Builder,
+    x: Value,
+    *operands: Value,
+    node: Operator,
+    scope: Scope,
+    fused_activation_function: int,
+    time_major: bool = True,
+) -> Value:
+    steps = x[None] if x.rank == 2 else _swapped(x, time_major)
     activation = _activation(fused_activation_function)
-    _, hidden = recurrent.rnn(b, x[None], *operands, activation=activation)
-    return [hidden, hidden]
+    outputs, hidden = recurrent.rnn(b, steps, *operands, activation=activation)
+    scope.keep(node, [4], [hidden])
+    return hidden if x.rank == 2 else _swapped(outputs, time_major)
 
 
-@recurs("UNIDIRECTIONAL_SEQUENCE_RNN", updates=[4])
-def sequence_rnn(
-    b: Builder, x: Value, *operands: Value, time_major: bool, fused_activation_function: int
-) -> list[Value]:
-    activation = _activation(fused_activation_function)
-    outputs, hidden = recurrent.rnn(b, _swapped(x, time_major), *operands, activation=activation)
-    return [_swapped(outputs, time_major), hidden]
-
-
-@recurs("BIDIRECTIONAL_SEQUENCE_RNN", updates=[4, 8])
+@recurs("BIDIRECTIONAL_SEQUENCE_RNN", limits=[KNOWN_ACTIVATION, SECOND_INPUT])
 def bidirectional_rnn(
     b: Builder,
     x: Value,
     *operands: Value | None,
+    node: Operator,
+    scope: Scope,
     time_major: bool,
     fused_activation_function: int,
     merge_outputs: bool,
 ) -> list[Value]:
-    given, results = _present(operands, 11), []
+    given, outputs = _present([x, *operands], 12), []
+    auxiliary, has_weights = given[9], given[10] is not None
+    require(auxiliary is None or has_weights or time_major, SECOND_INPUT, "batch-major inputs")
     activation = _activation(fused_activation_function)
-    for way, source in enumerate(_with_auxiliary(b, x, given[8], given[9] is not None)):
-        parameters = given[4 * way :][:4]
-        parameters[0] = _widened(b, parameters[0], given[9 + way])
-        steps = _swapped(source, time_major)
-        results.append(
-            recurrent.rnn(b, steps, *parameters, activation=activation, backward=bool(way))
+    for way, source in enumerate(_with_auxiliary(b, x, auxiliary, has_weights)):
+        parameters = given[1 + 4 * way :][:4]
+        parameters[0] = _widened(b, parameters[0], given[10 + way])
+        output, hidden = recurrent.rnn(
+            b, _swapped(source, time_major), *parameters, activation=activation, backward=bool(way)
         )
-    return _both_ways(b, results, time_major, merge_outputs)
+        scope.keep(node, [4 + 4 * way], [hidden])
+        outputs.append(output)
+    return _both_ways(b, outputs, time_major, merge_outputs)
 
 
-@recurs("SVDF", updates=[4])
+@recurs("SVDF")
 def svdf(
     b: Builder,
     x: Value,
@@ -268,9 +285,10 @@ def svdf(
     state: Value,
     *,
     node: Operator,
+    scope: Scope,
     rank: int,
     fused_activation_function: int,
-) -> list[Value]:
+) -> Value:
     (batch, depth), (filters, memory) = x.shape, times.shape
     found = features.shape, state.shape, filters % rank
     if rank < 1 or found != ((filters, depth), (batch, filters * memory), 0):
@@ -281,6 +299,6 @@ def svdf(
     elif not bias.is_float:
         bias = bias.astype(F32) * _declared_scale(node.inputs[3])
     y, state = b.svdf(x, features, times, bias.reshape(filters // rank), state)
+    scope.keep(node, [4], [state])
     # LiteRT's integer kernel leaves the activation to the output's range.
-    is_integer = node.outputs[0].quant is not None
-    return [y if is_integer else _activation(fused_activation_function)(b, y), state]
+    return y if node.outputs[0].quant else _activation(fused_activation_function)(b, y)
