@@ -31,8 +31,8 @@ def machine() -> str:
     )
     return (
         f"Measured on {named[1] if named else platform.processor()} ({platform.machine()}, "
-        f"{os.cpu_count()} cores), with Python {platform.python_version()}, {versions}, "
-        f"and {kernels or 'an unknown BLAS'}."
+        f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}), "
+        f"with Python {platform.python_version()}, {versions}, and {kernels or 'an unknown BLAS'}."
     )
 
 

@@ -5,7 +5,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -113,7 +113,7 @@ def call_figures(case: Case, library: Path) -> Figures:
     return {f"{name}, µs": seconds * 1e6 for name, seconds in times.items()}
 
 
-def tabulate(results: Results, means: dict[str, Sequence[str]]) -> str:
+def tabulate(results: Results, means: Mapping[str, Sequence[str]]) -> str:
     """A row for each case, and for each entry of `means` one over the ratios of those groups."""
     columns = list(dict.fromkeys(column for _, figures in results for column in figures))
     rows = [(f"`{case.model.name}`", figures) for case, figures in results]

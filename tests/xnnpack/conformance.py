@@ -18,6 +18,7 @@ def with_constant_parameters(vector, also_weights):
     for op, inputs, _ in model.operations:
         parameters = OPERATIONS[op].shape_inputs([model.operands[index] for index in inputs])
         fixed.update(inputs[position] for position in parameters)
+    fixed.update(index for index in model.inputs if vector.values[index] is None)
     if also_weights:
         fixed.update(model.inputs[1:])
     operands = list(model.operands)

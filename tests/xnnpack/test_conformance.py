@@ -6,8 +6,8 @@ from tests.spec import vectors
 from tests.xnnpack.conformance import check, is_claimed, run, with_constant_parameters
 
 UNCLAIMED = {
-    *(op for op in Op if "LSTM" in op.name or "RNN" in op.name or "ROI" in op.name),
-    *(Op.IF, Op.WHILE, Op.SVDF, Op.TOPK_V2, Op.FILL, Op.RANK),
+    *(Op.QUANTIZED_LSTM, Op.QUANTIZED_16BIT_LSTM, Op.ROI_ALIGN, Op.ROI_POOLING),
+    *(Op.IF, Op.WHILE, Op.SVDF, Op.FILL, Op.RANK),
     *(Op.HASHTABLE_LOOKUP, Op.LSH_PROJECTION, Op.RANDOM_MULTINOMIAL),
     *(Op.AXIS_ALIGNED_BBOX_TRANSFORM, Op.BOX_WITH_NMS_LIMIT, Op.DETECTION_POSTPROCESSING),
     *(Op.GENERATE_PROPOSALS, Op.HEATMAP_MAX_KEYPOINT),

@@ -48,6 +48,18 @@ def test_per_channel_weights_on_uint8_data():
     assert y.item() == 10 + (-2 * -128 + 55 * 4 + 8) * 0.25
 
 
+def test_top_k_puts_the_higher_index_first():
+    model = single(Op.TOPK_V2, [f32(5), 4], f32(4), i32(4))
+    values, indices = run(model, [np.array([2, 7, 2, 7, 2], np.float32)])
+    assert (values.tolist(), indices.tolist()) == ([7, 7, 2, 2], [3, 1, 4, 2])
+
+
+def test_integer_division_floors_exactly():
+    x = np.array([-7, 7, 2**31 - 1], np.int32)
+    (y,) = run(single(Op.DIV, [i32(3), [2, -2, 3], 0], i32(3)), [x])
+    assert y.tolist() == [-4, -4, (2**31 - 1) // 3]
+
+
 def test_quantize_saturates_huge_values():
     x = np.array([1e30, -1e30, np.inf, -np.inf] * 16, np.float32)
     (y,) = run(single(Op.QUANTIZE, [f32(64)], i8(64, zero=5)), [x])
@@ -67,7 +79,7 @@ def test_a_cast_to_float16_rounds_inside_the_graph():
         single(Op.RELU, [f32(0, 2)], f32(0, 2)),
         single(Op.RESHAPE, [f32(4), i32(2)], f32(2, 2)),
         single(Op.DIV, [i32(2), i32(2), 0], i32(2)),
-        single(Op.TOPK_V2, [f32(4), 2], f32(2), i32(2)),
+        single(Op.FILL, [[2], 1.0], f32(2)),
     ],
 )
 def test_what_is_not_claimed_is_not_prepared(model):

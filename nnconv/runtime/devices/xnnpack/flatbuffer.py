@@ -46,14 +46,14 @@ _OPTION_TABLES = {
 def write(
     operators: Sequence[Operator], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> bytes:
-    used = [*inputs, *outputs, *(x for op in operators for x in (*op.inputs, op.output))]
+    used = [*inputs, *outputs, *(x for op in operators for x in op.inputs + op.outputs)]
     indexes = {tensor: index for index, tensor in enumerate(dict.fromkeys(used))}
     codes = list(dict.fromkeys(operator.code for operator in operators))
 
     graph = schema.SubGraphT()
     buffers = [schema.BufferT()]
     graph.tensors = [_tensor(tensor, buffers) for tensor in indexes]
-    graph.inputs, graph.outputs = [indexes[x] for x in inputs], [indexes[x] for x in outputs]
+    graph.inputs, graph.outputs = [indexes[x] for x in inputs], [indexes[y] for y in outputs]
     graph.operators = [_operator(op, codes.index(op.code), indexes) for op in operators]
 
     model = schema.ModelT()
@@ -89,7 +89,8 @@ def _tensor(tensor: Tensor, buffers: list[Any]) -> Any:
 def _operator(operator: Operator, code_index: int, indexes: dict[Tensor, int]) -> Any:
     table = schema.OperatorT()
     table.opcodeIndex = code_index
-    table.inputs, table.outputs = [indexes[x] for x in operator.inputs], [indexes[operator.output]]
+    table.inputs = [indexes[x] for x in operator.inputs]
+    table.outputs = [indexes[y] for y in operator.outputs]
     if name := _OPTION_TABLES.get(operator.code):
         table.builtinOptionsType = getattr(schema.BuiltinOptions, name)
         table.builtinOptions = getattr(schema, f"{name}T")()

@@ -1,5 +1,6 @@
 """A TFLite graph under construction, and its changes of element type."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -70,7 +71,7 @@ def constant(value: Any, dtype: Dtype = INT) -> Tensor:
 class Operator(NamedTuple):
     code: str
     inputs: tuple[Tensor, ...]
-    output: Tensor
+    outputs: tuple[Tensor, ...]
     options: dict[str, Any]
     """Named as in the schema's options table for this operator."""
 
@@ -82,7 +83,7 @@ class Graph:
         """The tensors known to hold nothing below 0."""
 
     def emit(self, code: str, output: Tensor, *inputs: Tensor, **options: Any) -> Tensor:
-        self.operators.append(Operator(code, inputs, output, options))
+        self.operators.append(Operator(code, inputs, (output,), options))
         return output
 
     def elementwise(self, code: str, *inputs: Tensor | float) -> Tensor:
@@ -99,6 +100,11 @@ class Graph:
     def transpose(self, x: Tensor, order: Shape) -> Tensor:
         shape = tuple(x.shape[axis] for axis in order)
         return self.emit("TRANSPOSE", x.like(shape), x, constant(order))
+
+    def concatenate(self, xs: Sequence[Tensor], axis: int) -> Tensor:
+        shape = list(xs[0].shape)
+        shape[axis] = sum(x.shape[axis] for x in xs)
+        return self.emit("CONCATENATION", xs[0].like(tuple(shape)), *xs, axis=axis)
 
     def slice(self, x: Tensor, begin: Shape, shape: Shape) -> Tensor:
         return self.emit("SLICE", x.like(shape), x, constant(begin), constant(shape))

@@ -74,7 +74,9 @@ class _Translator:
         listed = results if isinstance(results, list) else [results]
         self.tensors.update(zip(output_indexes, listed, strict=True))
 
-    def _tensor(self, index: int) -> Tensor:
+    def _tensor(self, index: int) -> Tensor | None:
+        if self._operands[index].omitted:
+            return None
         if index not in self.tensors:
             self.tensors[index] = self._tensor_for(self._operands[index])
         return self.tensors[index]

@@ -16,7 +16,9 @@ from nnconv.spec.rows import Arguments
 
 def _arithmetic(g: Graph, a: Arguments, y: Tensor, first: Tensor, second: Tensor) -> Tensor:
     if a.op == Op.DIV and y.dtype == INT:
-        raise Unsupported("LiteRT does not divide integers as NNAPI does")
+        if second.value is None or not second.value.all():
+            raise Unsupported("LiteRT fails on an integer division by 0, where NNAPI gives 0")
+        return g.emit("FLOOR_DIV", y, first, second)
     return fused(g, a, a.op.name, y, first, second)
 
 

@@ -37,7 +37,7 @@ def _channel_shuffle(g: Graph, a: Arguments, y: Tensor, x: Tensor) -> Tensor:
 
 def _concatenation(g: Graph, a: Arguments, y: Tensor, *xs: Tensor) -> Tensor:
     parts = [x if x.encodes_like(y) else g.requantize(x, like=y) for x in xs]
-    return g.emit("CONCATENATION", y, *parts, axis=a.axis)
+    return g.concatenate(parts, a.axis)
 
 
 def _pack(g: Graph, a: Arguments, y: Tensor, *xs: Tensor) -> Tensor:

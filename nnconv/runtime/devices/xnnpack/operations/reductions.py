@@ -2,8 +2,9 @@
 
 from ai_edge_litert.schema_py_generated import TensorType
 
-from nnconv.runtime.devices.xnnpack.graph import INT, Graph, Tensor, constant
+from nnconv.runtime.devices.xnnpack.graph import INT, Graph, Operator, Tensor, constant
 from nnconv.runtime.devices.xnnpack.operations.wrappers import (
+    Result,
     Translator,
     along_last_axis,
     channels_last,
@@ -33,6 +34,14 @@ def _index_of_extreme(g: Graph, a: Arguments, y: Tensor, x: Tensor) -> Tensor:
     return g.reshape(
         g.emit(code, indices, x, constant([axis]), outputType=TensorType.INT32), y.shape
     )
+
+
+def _top_k(g: Graph, a: Arguments, y: Tensor, x: Tensor) -> Result:
+    """Of equal values NNAPI puts the last first, and TFLite the first, so search from the end."""
+    backward = g.emit("REVERSE_V2", x.like(), x, constant([x.rank - 1]))
+    from_end = Tensor(INT, y.shape)
+    g.operators.append(Operator("TOPK_V2", (backward, constant(a.k)), (y, from_end), {}))
+    return [y, g.emit("SUB", from_end.like(), constant([x.shape[-1] - 1]), from_end)]
 
 
 def _softmax(g: Graph, a: Arguments, y: Tensor, x: Tensor) -> Tensor:
@@ -73,7 +82,9 @@ _REDUCTIONS = (
 
 TRANSLATORS: dict[Op, Translator] = {
     **dict.fromkeys(_REDUCTIONS, _reduction),
-    **dict.fromkeys((Op.ARGMAX, Op.ARGMIN), _index_of_extreme),
+    Op.ARGMAX: _index_of_extreme,
+    Op.ARGMIN: _index_of_extreme,
+    Op.TOPK_V2: _top_k,
     **dict.fromkeys((Op.SOFTMAX, Op.LOG_SOFTMAX), in_float(along_last_axis(_softmax))),
     Op.L2_NORMALIZATION: in_float(_l2_normalization),
     Op.LOCAL_RESPONSE_NORMALIZATION: along_last_axis(_local_response),

@@ -59,11 +59,14 @@ def _integer_kernel(y: Tensor, x: Tensor, weights: Tensor, bias: Tensor) -> Dtyp
     ratios = np.array(weights.scales) * x.scale / y.scale
     if weights.value is None or bias.value is None or ratios.min() < 2**-32 or ratios.max() >= 256:
         return None
+    per_tensor = len(weights.scales) == 1
+    if per_tensor and x.dtype == UINT8:
+        return UINT8
     signed = weights.with_sign(INT8)
     assert signed.value is not None
     if signed.zero_point == 0 and (_TAKES_LOWEST_WEIGHT or signed.value.min() > -128):
         return INT8
-    return UINT8 if len(weights.scales) == 1 else None
+    return UINT8 if per_tensor else None
 
 
 def _weighted(translator: Translator) -> Translator:

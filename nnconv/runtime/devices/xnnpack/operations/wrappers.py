@@ -8,11 +8,16 @@ from nnconv.spec.enums import FuseCode
 from nnconv.spec.rows import Arguments
 from nnconv.spec.windows import as_nhwc
 
+Result = Tensor | list[Tensor]
 Translator = Callable[..., Any]
 """Called with the graph, the arguments, a fresh tensor of the first output's type, and the data
-inputs. Returns the tensor that holds the result, or a list if there are several outputs."""
+inputs, None if omitted. Returns the tensor that holds the result, or a list of several."""
 
-ACTIVATIONS = {FuseCode.RELU: "RELU", FuseCode.RELU1: "RELU_N1_TO_1", FuseCode.RELU6: "RELU6"}
+ACTIVATIONS: dict[int, str] = {
+    FuseCode.RELU: "RELU",
+    FuseCode.RELU1: "RELU_N1_TO_1",
+    FuseCode.RELU6: "RELU6",
+}
 
 
 def direct(code: str) -> Translator:
