@@ -81,6 +81,12 @@ CASES = [
     case("y = Sigmoid(x)", x=f32(5).astype(np.float16), tolerance=1e-3),
     case("h = Cast <to=10> (c) w = Cast <to=1> (h) y = Mul(x, w)", x=f32(5), c=1.0003),
     case("y = CastLike(x, z)", x=SIGNED, z=f32(1)),
+    case("y = ImageScaler <scale=0.5, bias=[1.0, 2.0]> (x)", x=f32(1, 2, 3, 3), opset=8),
+    case("y = Crop <border=[1, 0, 2, 1]> (x)", x=f32(1, 2, 4, 5), opset=8),
+    *[
+        case(f"y = {op} <alpha=0.5, beta=2.0> (x)", x=f32(5), opset=8)
+        for op in ("Affine", "ScaledTanh", "ParametricSoftplus")
+    ],
     case("y, m = Dropout(x, r)", x=f32(4), r=0.5, outputs="y m"),
     case("y = Dropout(x, r, t)", x=f32(4), r=0.5, t=True, refused="evaluation mode"),
 ]

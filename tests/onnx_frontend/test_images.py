@@ -100,13 +100,13 @@ CASES = [
     *[case(f"y = Global{op}Pool(x)", x=x) for op in ("Average", "Max", "Lp") for x in (LINE, CUBE)],
     *[
         case(
-            f'y = Resize <mode="{mode}", coordinate_transformation_mode="{transformation}"> {inputs}',
+            f'y = Resize <mode="{mode}", coordinate_transformation_mode="{form}"> {inputs}',
             x=X,
             s=[1.0, 1.0, 1.7, 0.6],
             n=[2, 4, 5, 14],
         )
         for mode in ("nearest", "linear", "cubic")
-        for transformation in TRANSFORMATIONS
+        for form in TRANSFORMATIONS
         for inputs in ('(x, "", s)', '(x, "", "", n)')
     ],
     *[
@@ -161,7 +161,8 @@ CASES = [
     ),
     *[
         case(
-            f'y = GridSample <mode="{mode}", padding_mode="{outside}", align_corners={corners}> (x, g)',
+            f'y = GridSample <mode="{mode}", padding_mode="{outside}", '
+            f"align_corners={corners}> (x, g)",
             x=X,
             g=f32(2, 3, 5, 2),
         )

@@ -147,7 +147,8 @@ CASES = [
     ),
     microsoft("y = MultiHeadAttention <num_heads=2> (x, k, k)", x=X, k=f32(2, 2, 5, 8)),
     microsoft(
-        'y, ks, vs = MultiHeadAttention <num_heads=2, unidirectional=1> (x, x, x, "", "", "", k, k)',
+        "y, ks, vs = MultiHeadAttention <num_heads=2, unidirectional=1> "
+        '(x, x, x, "", "", "", k, k)',
         x=X,
         k=f32(2, 2, 5, 8),
         outputs="y ks vs",

@@ -11,6 +11,7 @@ from nnconv.errors import Blocker, InputError, ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED
 from nnconv.frontends.onnx.functions import read_opsets
 from nnconv.frontends.onnx.patterns import fuse_dynamic_quantization
+from nnconv.frontends.onnx.remedies import cutting
 from nnconv.frontends.onnx.source import element_type, plain_domain, read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights, type_name
 from nnconv.frontends.onnx.walker import UNKNOWN, Context, Item, Scope
@@ -84,7 +85,10 @@ class _Import:
             for name in input_names
             if isinstance(x := scope.items[name], Value) and x.const is None
         ]
-        scope.run(b, output_names)
+        self.context.inputs = {port.value: port.name for port in inputs}
+        if refused := scope.run(b, output_names):
+            nodes, _ = source.plan(output_names, input_names)
+            _add_remedy(b, cutting(source, nodes, set(refused), output_names, scope.items))
         outputs = [port for name in output_names if (port := self._output(b, scope, name))]
         b.journal.metadata.update(_metadata(self.model))
         return _with_input_grids(b.finish(inputs, outputs))
@@ -166,6 +170,15 @@ class _Import:
         node = item.made_by(ops.encode)
         quant = node.attrs["quant"] if node and node.attrs["quant"].axis is None else None
         return Terminal(name, item, self._port_type(name, item), quant)
+
+
+def _add_remedy(b: Builder, remedy: str) -> None:
+    b.journal.blockers[:] = [
+        replace(blocker, remedy="; ".join(filter(None, (blocker.remedy, remedy))))
+        if blocker.operator != "input"
+        else blocker
+        for blocker in b.journal.blockers
+    ]
 
 
 def _declared_shape(info: onnx.ValueInfoProto | None) -> DeclaredShape:

@@ -5,12 +5,16 @@ only those values. An input annotated `Known...` must be constant, and may be an
 same name, as in older opsets. An importer that has the keyword `site` is given a `Site`.
 """
 
+import inspect
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from functools import cache, cached_property
+from sys import maxsize
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode, element_type
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import Array
@@ -48,11 +52,45 @@ class Site(NamedTuple):
 
 
 class Signature(NamedTuple):
-    attributes: frozenset[str]
+    """`forms` has each attribute's annotation, and `known` how to read each constant input."""
+
+    input_counts: range
+    forms: Mapping[str, Any]
     required: frozenset[str]
-    choices: Mapping[str, tuple[Any, ...]]
     known: Sequence[tuple[int, str, Callable[[Array], Any]]]
     takes_site: bool
+
+
+def _signature(function: Callable[..., Any]) -> Signature:
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    inputs = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "site"]
+    is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    readers = [
+        (position, p.name, form.__metadata__[0])
+        for position, p in enumerate(inputs)
+        for form in (p.annotation, *get_args(p.annotation))
+        if hasattr(form, "__metadata__")
+    ]
+    fewest = sum(p.default is p.empty for p in inputs)
+    return Signature(
+        range(fewest, maxsize if is_variadic else len(inputs) + 1),
+        {name: Any for _, name, _ in readers} | {p.name: p.annotation for p in keywords},
+        frozenset(p.name for p in keywords if p.default is p.empty),
+        readers,
+        any(p.name == "site" for p in parameters),
+    )
+
+
+@cache
+def _accepted(form: Any) -> tuple[tuple[type, ...], tuple[Any, ...]]:
+    """The Python types of an attribute that is so annotated, and its only values, if listed."""
+    if get_origin(form) is Literal:
+        return (type(get_args(form)[0]),), get_args(form)
+    if get_origin(form) in (Union, UnionType):
+        return _accepted(get_args(form)[0])
+    kinds = {int: (int,), float: (float, int), str: (str,), Sequence: (list,)}
+    return kinds.get(get_origin(form) or form, (object,)), ()
 
 
 @dataclass(frozen=True)
@@ -64,46 +102,37 @@ class Importer:
 
     @cached_property
     def signature(self) -> Signature:
-        code, hints = self.function.__code__, self.function.__annotations__
-        inputs = code.co_varnames[1 : code.co_argcount]
-        keywords = set(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
-        known = [
-            (position, name, form.__metadata__[0])
-            for position, name in enumerate(inputs)
-            for form in (hints[name], *get_args(hints[name]))
-            if hasattr(form, "__metadata__")
-        ]
-        signature = Signature(
-            frozenset(keywords - {"site"} | {name for _, name, _ in known}),
-            frozenset(keywords - {"site", *(self.function.__kwdefaults__ or ())}),
-            {k: get_args(hints[k]) for k in keywords if get_origin(hints[k]) is Literal},
-            known,
-            "site" in keywords,
-        )
+        own = _signature(self.function)
         if self.passes_on is None:
-            return signature
-        other = Importer(self.passes_on, self.since, "", None).signature
-        return signature._replace(
-            attributes=signature.attributes | other.attributes,
-            required=signature.required | other.required,
-            choices={**signature.choices, **other.choices},
+            return own
+        other = _signature(self.passes_on)
+        return own._replace(
+            forms={**other.forms, **own.forms}, required=own.required | other.required
         )
 
     def __call__(
         self, b: Builder, site: Site, inputs: list[Any], attributes: dict[str, Any]
     ) -> Any:
-        allowed, required, choices, known, takes_site = self.signature
-        if not allowed.issuperset(attributes):
+        counts, forms, required, readers, takes_site = self.signature
+        if not attributes.keys() <= forms.keys():
             attributes = {k: v for k, v in attributes.items() if k not in _MEANINGLESS}
-            require_understood(attributes, allowed)
+            require_understood(attributes, forms)
         if not required.issubset(attributes):
             raise ModelError(f"it lacks the attribute {min(required.difference(attributes))!r}")
-        for name, values in choices.items():
-            if name in attributes and attributes[name] not in values:
-                raise unknown_value(name, attributes[name], values)
-        for position, name, convert in known:
-            if position < len(inputs) and inputs[position] is not None:
-                inputs[position] = convert(inputs[position].known(f"the input {name!r}"))
+        for name, value in attributes.items():
+            kinds, choices = _accepted(forms[name])
+            if not isinstance(value, kinds):
+                raise ModelError(f"the attribute {name!r} cannot be {value!r:.40}")
+            if choices and value not in choices:
+                raise unknown_value(name, value, choices)
+        given = len(inputs)
+        for position, name, read in readers:
+            if name in attributes:
+                given = max(given, position + 1)
+            elif position < len(inputs) and inputs[position] is not None:
+                inputs[position] = read(known(inputs[position], f"the input {name!r}"))
+        if given not in counts:
+            raise ModelError(f"it cannot take {len(inputs)} inputs")
         if takes_site:
             return self.function(b, *inputs, **attributes, site=site)
         return self.function(b, *inputs, **attributes)

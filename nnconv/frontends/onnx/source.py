@@ -38,7 +38,7 @@ class SourceNode:
     @property
     def module(self) -> str:
         """The path of the torch module that the node came from, as either exporter records it."""
-        for entry in self.proto.metadata_props:
+        for entry in self.proto.metadata_props[:]:
             if entry.key == _MODULE_SCOPES:
                 return "".join(re.findall(r"'([^']*)'", entry.value)[-2:-1])
         if not self.name.startswith("/"):
@@ -63,6 +63,7 @@ class SourceGraph:
 
     def __post_init__(self) -> None:
         self.producers: dict[str, SourceNode] = {}
+        self.types: dict[str, int] = {}  # as far as `element_type` has traced them
         given = {"", *self.inputs, *self.initializers}
         early: dict[str, None] = {}
         for node in self.nodes:
@@ -167,19 +168,27 @@ def element_type(graphs: Sequence[SourceGraph], name: str) -> int:
     It tells apart types that the IR holds alike, such as float16 and float32, or int4 and int8.
     Operators that change the kind of type, as comparisons do, are not followed truly.
     """
+    code, passed = 0, []
     for graph in graphs:
-        while True:
-            if (stored := graph.initializers.get(name)) is not None:
-                return (stored if isinstance(stored, TensorProto) else stored.values).data_type
-            if (info := graph.declared(name)) and info.type.tensor_type.elem_type:
-                return info.type.tensor_type.elem_type
+        while not (code := graph.types.get(name) or _type_given(graph, name)):
             if (node := graph.producers.get(name)) is None:
                 break
-            if code := _type_set_by(node.attributes):
-                return code
+            passed.append((graph, name))
             at = _TYPED_LIKE.get(node.op_type, 0)
             name = node.inputs[at] if at < len(node.inputs) else ""
-    return TensorProto.UNDEFINED
+        if code:
+            break
+    for graph, name in passed:
+        graph.types[name] = code
+    return code
+
+
+def _type_given(graph: SourceGraph, name: str) -> int:
+    if (stored := graph.initializers.get(name)) is not None:
+        return (stored if isinstance(stored, TensorProto) else stored.values).data_type
+    if (info := graph.declared(name)) and info.type.tensor_type.elem_type:
+        return info.type.tensor_type.elem_type
+    return _type_set_by(graph.producers[name].attributes if name in graph.producers else {})
 
 
 def _type_set_by(attributes: Mapping[str, Any]) -> int:

@@ -22,6 +22,10 @@ PLAIN_TYPES: dict[int, DType] = {
 NARROW_INTEGERS = {"UINT4": (0, 15), "INT4": (-8, 7), "UINT2": (0, 3), "INT2": (-2, 1)}
 
 
+class FileFault(ModelError):
+    """Its message says where the fault lies, so the nodes around it add nothing."""
+
+
 def type_name(code: int) -> str:
     known = code in TensorProto.DataType.values()
     return TensorProto.DataType.Name(code) if known else f"type {code}"
@@ -52,12 +56,12 @@ class Weights:
         code, shape = tensor.data_type, tuple(tensor.dims)
         dtype = held_as(code)
         if min(shape, default=0) < 0:
-            raise ModelError(f"tensor {tensor.name!r} has shape {list(shape)}")
+            raise FileFault(f"tensor {tensor.name!r} has shape {list(shape)}")
         is_external = tensor.data_location == TensorProto.EXTERNAL
         data = self._external_bytes(tensor) if is_external else tensor.raw_data
         if code in PLAIN_TYPES and (is_external or data):
             if len(data) < (needed := prod(shape) * dtype.itemsize):
-                raise ModelError(f"tensor {tensor.name!r} has {len(data)} of its {needed} bytes")
+                raise FileFault(f"tensor {tensor.name!r} has {len(data)} of its {needed} bytes")
             return np.frombuffer(data, dtype, prod(shape)).reshape(shape)
         if is_external:
             tensor = TensorProto(data_type=code, dims=shape, raw_data=bytes(data))
@@ -81,7 +85,7 @@ class Weights:
         file, start = self._files[location], int(entries.get("offset", 0))
         end = start + int(entries["length"]) if "length" in entries else len(file)
         if not 0 <= start <= end <= len(file):
-            raise ModelError(
+            raise FileFault(
                 f"the external weights {location!r} are cut short: they have {len(file):,} bytes, "
                 f"and tensor {tensor.name!r} lies at {start:,} to {end:,}"
             )
@@ -90,12 +94,12 @@ class Weights:
     def _find(self, location: str) -> Path:
         written = PureWindowsPath(location)  # which knows both separators
         if written.anchor or ".." in written.parts or not written.parts:
-            raise ModelError(
+            raise FileFault(
                 f"external weights must lie in the model's folder, with no '../' and no absolute "
                 f"path, but the model names '{location}'"
             )
         if self._model_path is None:
-            raise ModelError(
+            raise FileFault(
                 f"the weights are in the external file {location!r}: convert the model by its path"
             )
         # A link to a model may have its weights beside the link, or beside the file itself.
@@ -104,7 +108,7 @@ class Weights:
         try:
             return next(path for path in paths if path.is_file())
         except (StopIteration, OSError):
-            raise ModelError(
+            raise FileFault(
                 f"the external weights {location!r} are missing: there is no file {paths[0]}"
             ) from None
 
@@ -116,4 +120,4 @@ def _mapped(path: Path) -> memoryview:
                 return memoryview(b"")
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
-        raise ModelError(f"cannot read the external weights {path}: {error.strerror}") from None
+        raise FileFault(f"cannot read the external weights {path}: {error.strerror}") from None

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from onnx import FunctionProto
 
-from nnconv.errors import ModelError, Refusal
+from nnconv.errors import InputError, ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED, invalid_node
 from nnconv.frontends.onnx.functions import (
     Inlined,
@@ -18,8 +18,9 @@ from nnconv.frontends.onnx.functions import (
     instantiate,
 )
 from nnconv.frontends.onnx.registry import Site, find_importer
+from nnconv.frontends.onnx.remedies import NotKnown, fixing
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode
-from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Stored, Weights
+from nnconv.frontends.onnx.tensors import PLAIN_TYPES, FileFault, Stored, Weights
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Origin, Result
@@ -50,6 +51,7 @@ class Context:
     weights: Weights
     functions: Mapping[tuple[str, str, str], FunctionProto]
     custom_ops: Mapping[str, Callable[..., Any]]
+    inputs: Mapping[Value, str] = field(default_factory=dict)
     expanded_nodes: int = 0
     inlined: dict[SourceNode, Inlined] = field(default_factory=dict)
 
@@ -58,9 +60,8 @@ class Context:
 class Scope:
     """One run through a graph. `graphs` has it first, then those that enclose it.
 
-    Within a subgraph or function, `caller` is the node that it belongs to, and `cut` names the
-    tensors at which the main graph can be cut before that. Nodes that are `hidden` are ONNX's own,
-    and pass for their caller.
+    Within a subgraph or function, `caller` is the node that it belongs to. Nodes that are `hidden`
+    are ONNX's own, and pass for their caller.
     """
 
     context: Context
@@ -69,7 +70,6 @@ class Scope:
     items: dict[str, Item]
     depth: int = 0
     caller: Origin | None = None
-    cut: str = ""
     hidden: bool = False
 
     def find(self, b: Builder, name: str) -> Item:
@@ -80,21 +80,26 @@ class Scope:
         graph = self.graphs[0]
         if name not in graph.constants:
             if name not in graph.initializers:
-                raise ModelError(f"nothing defines tensor {name!r}")
+                raise FileFault(f"nothing defines tensor {name!r}")
             graph.constants[name] = b.const(self.context.weights.read(graph.initializers[name]))
         return graph.constants[name]
 
-    def run(self, b: Builder, outputs: Sequence[str]) -> None:
-        """Import what these outputs need, beyond the tensors that `items` has."""
+    def run(self, b: Builder, outputs: Sequence[str]) -> list[SourceNode]:
+        """Import what these outputs need, beyond what `items` has. Gives the refused nodes."""
         nodes, needed = self.graphs[0].plan(outputs, self.items)
+        refused, blockers = [], b.journal.blockers
         for node in nodes:
+            before = len(blockers)
             results = self._import(b, Site(node, needed, self.graphs))
+            if not results or len(blockers) > before:
+                refused.append(node)
             for position, name in enumerate(node.outputs):
                 if name and name not in self.items:
                     item = results[position] if position < len(results) else UNKNOWN
                     self.items[name] = item
                     if not self.depth and isinstance(item, Value):
                         _label(b, item, name)
+        return refused
 
     def _import(self, b: Builder, site: Site) -> Sequence[Item]:
         node = site.node
@@ -112,16 +117,20 @@ class Scope:
             results = result if isinstance(result, tuple) else (result,)
             for position in range(len(results), len(node.outputs)):
                 if site.wants(position):
-                    raise Refusal("every output that is used must be known", f"output {position}")
+                    raise Refusal(
+                        "the operator's other outputs are not computed", f"output {position}"
+                    )
         except Blocked:
             return ()
         except Refusal as refusal:
             b.origin = origin
             return self._block(b, node, refusal, reads)
+        except FileFault:
+            raise
         except MALFORMED as error:
             if b.journal.blockers:
                 return ()  # the shape of a stand-in may be stale, and so be the cause
-            raise invalid_node(origin, error) from error
+            raise FileFault(*invalid_node(origin, error).args) from error
         return results
 
     def _origin_of(self, node: SourceNode) -> Origin:
@@ -146,27 +155,24 @@ class Scope:
             return importer
         if schema := defining_schema(node.domain, node.op_type, opset):
             return partial(self._call_definition, schema, opset)
-        raise Refusal(
-            "the operator is not supported",
-            remedy=f"define it with custom_ops={{{node.operator!r}: ...}}, or {self._cut(node)}",
-        )
+        remedy = f"give its formula with custom_ops={{{node.operator!r}: ...}}"
+        raise Refusal("the operator is not supported", remedy=remedy)
 
     def _attributes_of(self, b: Builder, node: SourceNode) -> dict[str, Any]:
         attributes = node.attributes
         for name, value in node.attributes.items():
             if isinstance(value, SourceGraph):
                 captured = {key: self.find(b, key) for key in value.captures}
-                inner = self._inner(b, node, (value, *self.graphs))
+                inner = self._inner(b, (value, *self.graphs))
                 attributes = {**attributes, name: Body(inner, captured)}
             elif isinstance(value, Stored):
                 attributes = {**attributes, name: self.context.weights.read(value)}
         return attributes
 
-    def _inner(self, b: Builder, node: SourceNode, graphs: tuple[SourceGraph, ...]) -> "Scope":
+    def _inner(self, b: Builder, graphs: tuple[SourceGraph, ...]) -> "Scope":
         if self.depth >= MAX_NESTING:
             raise ModelError(f"subgraphs and functions are nested more than {MAX_NESTING} deep")
-        depth, cut = self.depth + 1, self._cut(node)
-        return replace(self, graphs=graphs, items={}, depth=depth, caller=b.origin, cut=cut)
+        return replace(self, graphs=graphs, items={}, depth=self.depth + 1, caller=b.origin)
 
     def _call_local(
         self, function: FunctionProto, b: Builder, site: Site, inputs: list[Item], _: object
@@ -185,29 +191,17 @@ class Scope:
     def _call(
         self, b: Builder, site: Site, body: Inlined, inputs: list[Item], hidden: bool
     ) -> tuple[Item, ...]:
-        inner = self._inner(b, site.node, (body.graph,))
+        inner = self._inner(b, (body.graph,))
         inner.opsets, inner.hidden = {**self.opsets, **body.opsets}, hidden
         omitted = [None] * (len(body.graph.inputs) - len(inputs))
         outputs = [name if site.wants(at) else "" for at, name in enumerate(body.graph.outputs)]
         return tuple(Body(inner, {}).run(b, [*inputs, *omitted], outputs=outputs))
 
-    def _cut(self, node: SourceNode) -> str:
-        """The remedy that is always there, with the tensors' names."""
-        if self.cut:
-            return self.cut
-        items = {name: self.items.get(name) for name in node.reads}
-        live = [n for n, x in items.items() if x is UNKNOWN or any(map(_is_live, tensors_in(x)))]
-        if live:
-            flags = " ".join(f"--output {name}" for name in live)
-            return f"cut the graph before it with outputs={live} ({flags})"
-        names = list(filter(None, node.outputs))
-        flags = " ".join(f"--input {name}" for name in names)
-        return f"feed its result from outside with inputs={names} ({flags})"
-
     def _block(
         self, b: Builder, node: SourceNode, refusal: Refusal, reads: Sequence[Item]
     ) -> Sequence[Item]:
-        refusal = Refusal(refusal.rule, refusal.found, refusal.remedy or self._cut(node))
+        if isinstance(refusal, NotKnown):
+            refusal.remedy = fixing(refusal.value, self.context.inputs)
         results = [_declared_result(self.graphs[0], name) for name in node.outputs]
         known = [result for result in results if result]
         tensors = [x for item in reads for x in tensors_in(item)]
@@ -254,21 +248,16 @@ class Body:
             self.scope, items={**self.captured, **dict(zip(names, inputs, strict=True))}
         )
         outputs = graph.outputs if outputs is None else outputs
-        blockers = len(b.journal.blockers)
-        scope.run(b, outputs)
+        refused = scope.run(b, outputs)
         b.origin = origin
         results = [scope.find(b, name) for name in outputs]
-        if UNKNOWN in results or len(b.journal.blockers) > blockers:
+        if refused or UNKNOWN in results:
             raise Blocked
         return results
 
 
 def tensors_in(item: Item) -> list[Value]:
     return item if isinstance(item, list) else [item] if isinstance(item, Value) else []
-
-
-def _is_live(x: Value) -> bool:
-    return x.const is None
 
 
 def _label(b: Builder, value: Value, name: str) -> None:
@@ -278,9 +267,17 @@ def _label(b: Builder, value: Value, name: str) -> None:
 
 
 def _apply_formula(
-    formula: Callable[..., Any], b: Builder, _: Site, inputs: list[Any], attributes: dict[str, Any]
+    formula: Callable[..., Any],
+    b: Builder,
+    site: Site,
+    inputs: list[Any],
+    attributes: dict[str, Any],
 ) -> tuple[Value, ...]:
-    result = formula(b, *inputs, **attributes)
+    try:
+        result = formula(b, *inputs, **attributes)
+    except MALFORMED as error:
+        node = f"{site.node.operator} {site.node.name!r}"
+        raise InputError(f"custom_ops: the formula failed on {node}: {error}") from error
     return b.alike(*result) if isinstance(result, tuple | list) else b.alike(result)
 
 

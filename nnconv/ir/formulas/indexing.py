@@ -9,7 +9,6 @@ import numpy as np
 from nnconv.errors import ModelError, Refusal
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas.math import truncated_div
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import BOOL, F32, I32, I64, Array, Shape
 from nnconv.ir.value import Value
@@ -199,7 +198,7 @@ def _reduce_into(
         ones = (b.full((n, 1), 1, rows.dtype) for n in (count, places.size))
         terms = _reduce_into(b, next(ones), places, next(ones), "add")
         total = _reduce_into(b, rows, places, updates, "add")
-        return total / terms if rows.is_float else truncated_div(b, total, terms)
+        return total / terms if rows.is_float else total // terms
     low, high = (-inf, inf) if rows.is_float else _integer_bounds(rows)
     combine, reduce, neutral = {
         "add": (b.add, b.sum, 0),

@@ -54,7 +54,7 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
         with np.errstate(all="ignore"):
             return b.const(np.float_power(x.const, y.const).astype(x.dtype))
     # A power that should be whole may come out a little below it.
-    power, exponents = x.astype(F32) ** y.astype(F32), y.astype(F32)
+    power, exponents = b.cast(x, F32, fits=True) ** y.astype(F32), y.astype(F32)
     is_whole = b.equal(b.floor(exponents), exponents)
     return b.select(is_whole, math.round_half_even(b, power), power).astype(x.dtype)
 

@@ -6,9 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from nnconv.errors import ModelError, Refusal
+from nnconv.errors import Refusal
+from nnconv.frontends.onnx.operators.random import NOT_RANDOM
 from nnconv.frontends.onnx.operators.slicing import known_difference
 from nnconv.frontends.onnx.registry import Flag, Floats, Ints, KnownInt, KnownInts, Site, imports
+from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, held_as, type_name
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing
@@ -59,7 +61,7 @@ def eye_like(b: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> V
 
 @imports("Range", limits="the length must be known at conversion")
 def range_(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    step = delta.known("the step").item()
+    step = known(delta, "the step").item()
     span = known_difference(limit, start, "the length of a range").item()
     count = max(ceil(span / step) if start.is_float else -(-span // step), 0)
     check_constant_size([count], 8)
@@ -80,9 +82,6 @@ def identity(b: Builder, x: Any = None) -> Any:
     return x
 
 
-_RANDOM = "results must not be random"
-
-
 @imports("Dropout", since=1)
 def dropout_by_attributes(
     b: Builder, x: Value, *, ratio: float = 0.5, is_test: Flag = 1, site: Site
@@ -101,8 +100,8 @@ def dropout(
     site: Site,
 ) -> tuple[Value, ...]:
     drops = ratio is None or ratio.scalar() != 0
-    if drops and training_mode is not None and training_mode.known("the training mode").item():
-        raise Refusal(_RANDOM, "training mode", "export the model in evaluation mode")
+    if drops and training_mode is not None and known(training_mode, "the training mode").item():
+        raise Refusal(NOT_RANDOM, "training mode", "export the model in evaluation mode")
     return (x, b.full(x.shape, True, bool)) if site.wants(1) else (x,)
 
 
@@ -111,8 +110,6 @@ def cast(
     b: Builder, x: Value, *, to: int, saturate: Flag = 1, round_mode: Rounding = "up"
 ) -> Value:
     """Floats are computed in float32, so only constants are rounded to a narrower float."""
-    if not isinstance(to, int):
-        raise ModelError(f"{to!r} is not a type's number")
     dtype = held_as(to)
     if x.const is not None and to != TensorProto.FLOAT and type_name(to) != "FLOAT8E8M0":
         stored = helper.tensor_dtype_to_np_dtype(to)

@@ -39,10 +39,8 @@ def gemm(
     if not x.rank or y.rank != 2:
         raise ModelError(f"shapes {list(x.shape)} and {list(y.shape)} are not those of matrices")
     dtype = x.dtype
-    x, weights = (
-        (x.mT if transA and x.rank > 1 else x).astype(F32),
-        (y if transB else y.mT).astype(F32),
-    )
+    x, y = b.cast(x, F32, fits=True), b.cast(y, F32, fits=True)
+    x, weights = x.mT if transA and x.rank > 1 else x, y if transB else y.mT
     c = None if c is None or not beta else _scaled(c.astype(F32), beta)
     if alpha == 1 and c is not None and c.shape in (weights.shape[:1], (1, weights.shape[0])):
         return b.dense(x, weights, c.reshape(-1)).astype(dtype)

@@ -1,7 +1,9 @@
 """Normalizations."""
 
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from nnconv.frontends.onnx.registry import Flag, imports
 from nnconv.ir.builder import Builder
@@ -13,8 +15,8 @@ from nnconv.ir.value import Value
 _SMALLEST_NORM = 1e-30
 
 
-def _by_channel(parameter: Value, x: Value) -> Value:
-    return parameter.reshape(*parameter.shape, *[1] * (x.rank - 1 - parameter.rank))
+def _by_channel(parameter: Any, x: Value) -> Any:
+    return parameter.reshape(*parameter.shape, *[1] * (x.rank - 1 - len(parameter.shape)))
 
 
 @imports("BatchNormalization")
@@ -39,8 +41,13 @@ def batch_normalization(
         mean, variance = b.mean(x, axes, False), b.mean(centred * centred, axes, False)
         pairs = zip(before, (mean, variance), strict=True)
         running = tuple(old * momentum + new * (1 - momentum) for old, new in pairs)
-    factor = scale * b.rsqrt(variance + epsilon)
-    return x * _by_channel(factor, x) + _by_channel(bias - mean * factor, x), *running
+    parameters: list[Any] = [scale, bias, mean, variance]
+    if all(p.const is not None for p in parameters):
+        parameters = [p.const for p in parameters]  # numpy is much quicker than folding
+    gain, shift, centre, spread = (_by_channel(p, x) for p in parameters)
+    with np.errstate(all="ignore"):
+        factor = gain / (spread + epsilon) ** 0.5
+        return x * factor + (shift - centre * factor), *running
 
 
 @imports("InstanceNormalization")

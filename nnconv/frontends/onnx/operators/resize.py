@@ -8,6 +8,7 @@ import numpy as np
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.operators.codes import on_codes
 from nnconv.frontends.onnx.registry import Flag, Floats, Ints, Known, KnownInts, imports
+from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import resampling
 from nnconv.ir.recorder import check_constant_size, check_size
@@ -25,6 +26,7 @@ Transformation = Literal[
 ]
 Nearest = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 Policy = Literal["stretch", "not_larger", "not_smaller"]
+_TIE = 1e-6  # onnxruntime takes a place this near to a half as a tie
 
 
 class Stretch(NamedTuple):
@@ -54,7 +56,8 @@ class Stretch(NamedTuple):
             case "pytorch_half_pixel" if length == 1:
                 return cells
             case "half_pixel_symmetric":
-                return (size - length / scale) / 2 + (cells + 0.5) / scale - 0.5
+                offset = size / 2 * (1 - length / (dtype(scale) * size))
+                return (offset + (np.arange(length) + 0.5) / dtype(scale) - 0.5).astype(dtype)
         return (cells + 0.5) / scale - 0.5
 
     def nearest(self, transformation: Transformation, mode: Nearest) -> Array:
@@ -62,9 +65,9 @@ class Stretch(NamedTuple):
         places = self.places(transformation, np.float32).astype(np.float64)
         match mode:
             case "round_prefer_floor":
-                return np.ceil(places - 0.5)
+                return np.ceil(places - 0.5 - _TIE)
             case "round_prefer_ceil":
-                return np.floor(places + 0.5)
+                return np.floor(places + 0.5 + _TIE)
         return np.floor(places) if mode == "floor" else np.ceil(places)
 
 
@@ -133,7 +136,7 @@ def resize(
     stretches = _stretches(
         x,
         [x.axis(axis) for axis in axes or range(x.rank)],
-        roi.known("the region to crop").tolist() if crops and roi is not None else (),
+        known(roi, "the region to crop").tolist() if crops and roi is not None else (),
         () if scales is None else np.ravel(scales).tolist(),
         sizes or (),
         keep_aspect_ratio_policy,

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, Known, imports
+from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import resampling
 from nnconv.ir.formulas.indexing import require_exact
@@ -69,7 +70,7 @@ def _imports_roi_align(since: int, default: Literal["half_pixel", "output_half_p
             samples = (sampling_ratio, sampling_ratio)
             y = _pooled_samples(b, image, batch_indices, starts, spans, size, samples, mode)
             return y.moveaxis(-1, 1)
-        counts = np.ceil(spans.known("with no sampling_ratio, the boxes") / np.array(size, F32))
+        counts = np.ceil(known(spans, "with no sampling_ratio, the boxes") / np.array(size, F32))
         check_unrolling(len(counts), "boxes")
         parts = [
             _pooled_samples(

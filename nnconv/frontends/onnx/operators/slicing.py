@@ -6,6 +6,7 @@ import numpy as np
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.registry import Flag, Ints, KnownInts, Site, imports
+from nnconv.frontends.onnx.remedies import known
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing
@@ -23,7 +24,7 @@ def known_difference(end: Value, start: Value, role: str) -> Array:
         _base_and_offset(start),
     )
     if end_base is not start_base:
-        (start if start.const is None else end).known(role)
+        known(start if start.const is None else end, role)
     return np.asarray(end_offset - start_offset)
 
 
