@@ -1,5 +1,7 @@
 """`nnconv convert`."""
 
+from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -40,9 +42,39 @@ def convert(
         list[str] | None,
         flags.repeated(metavar="PATTERN", help="Leave the layers named so unquantized: 'head*'."),
     ] = None,
+    range_method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="min-max, percentile or least-error.")
+    ] = None,
+    error_budget: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Keep the fewest layers in float for this RMS error."),
+    ] = None,
+    no_float: Annotated[
+        bool, typer.Option("--no-float", help="Refuse a quantized program with any float in it.")
+    ] = False,
+    quantized_inputs: Annotated[
+        bool, typer.Option("--quantized-inputs", help="Take inputs in 8 bits.")
+    ] = False,
+    quantized_outputs: Annotated[
+        bool, typer.Option("--quantized-outputs", help="Give outputs in 8 bits.")
+    ] = False,
+    camera: Annotated[
+        bool,
+        typer.Option("--camera", help="Take NHWC uint8 RGB pixels, and normalize them inside."),
+    ] = False,
     mean: flags.Mean = None,
     std: flags.Std = None,
     bgr: flags.Bgr = False,
+    rename_outputs: Annotated[
+        list[str] | None,
+        flags.repeated("--rename-output", metavar="OLD=NEW", help="Rename an output."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Carry these class names, one on a line.")
+    ] = None,
+    metadata: Annotated[
+        list[str] | None, flags.repeated(metavar="NAME=FILE", help="Carry a file in the program.")
+    ] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Write the file only if it agrees with the model.")
     ] = False,
@@ -52,36 +84,52 @@ def convert(
     """Convert an ONNX or TFLite model to a .nnapi program."""
     out, outputs = _file_among(out, outputs or [])
     options = values.source_options(
-        input_shapes, dims, constants, inputs, outputs, states, signature
+        model, input_shapes, dims, constants, inputs, outputs, states, signature
     )
+    carried = values.by_name("--metadata", metadata, Path, "vocabulary=vocab.txt")
+    renamed = values.name_pairs("--rename-output", rename_outputs)
+    if (mean or std or bgr) and not (camera or calibration):
+        raise values.wrong("--mean, --std, --bgr", "they need --camera, or images as --calibration")
     from nnconv.data.samples import SampleFiles
     from nnconv.frontends.detect import detect_format
 
     normalization = values.normalization(mean, std, bgr)
     detect_format(model)
     out = _destination(model, out)
-    check_outputs([out], [model, *(constants or []), *(calibration or [])])
+    check_outputs(
+        [out], [model, labels, *carried.values(), *(constants or []), *(calibration or [])]
+    )
     files = SampleFiles(calibration, normalization) if calibration else None
     from nnconv import conversion
     from nnconv.reports.overview import overview_text
 
+    options |= values.given(
+        quantize=quantize and quantize.lower(),
+        calibration=files,
+        keep_float=keep_float,
+        range_method=range_method,
+        error_budget=error_budget,
+        allow_float=False if no_float else None,
+        quantized_inputs=quantized_inputs or None,
+        quantized_outputs=quantized_outputs or None,
+        rename_outputs=renamed or None,
+        labels=labels,
+        metadata={name: path.read_bytes() for name, path in carried.items()} or None,
+    )
+    if camera:
+        options |= {"camera": True, **asdict(normalization)}
     report = None
     with progress_line() as progress:
-        program = conversion.convert(
-            model,
-            api_level=api_level,
-            quantize=quantize and quantize.lower(),
-            calibration=files,
-            keep_float=keep_float or (),
-            progress=progress,
-            **options,
-        )
+        program = conversion.convert(model, api_level=api_level, progress=progress, **options)
         if verify or tolerance is not None:
             from nnconv import verification
+            from nnconv.verification.samples import as_program_inputs
 
-            samples = _VERIFIED_SAMPLES if files else None
+            typical = (
+                islice(as_program_inputs(files, program), _VERIFIED_SAMPLES) if files else None
+            )
             report = verification.verify(
-                model, program, files, tolerance=tolerance, samples=samples, progress=progress
+                model, program, typical, tolerance=tolerance, progress=progress
             )
     passed = report is None or report.ok
     if passed:

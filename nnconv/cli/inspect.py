@@ -40,7 +40,7 @@ def inspect(
     if calls and as_json:
         raise values.wrong("--calls", "it cannot go with --json")
     options = values.source_options(
-        input_shapes, dims, constants, inputs, outputs, states, signature
+        file, input_shapes, dims, constants, inputs, outputs, states, signature
     )
     check_outputs([html, netron], [file])
     if is_program(file):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nnconv.cli.sources import weight_files
 from nnconv.errors import InputError, ModelError
 
 if TYPE_CHECKING:
@@ -39,12 +40,12 @@ def load_program(path: Path) -> "Program":
     raise ModelError(f"{path} is {kind} model, not a program; make one with `nnconv convert`")
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str]) -> None:
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
     """Refuse, before any long work, an output that would replace an input or cannot be written.
 
     An input that is text may be `NAME=PATH`.
     """
-    sources = [path for given in inputs for path in _readings(given) if path.exists()]
+    sources = [path for given in filter(None, inputs) for path in _readings(given) if path.exists()]
     earlier: list[Path] = []
     for output in filter(None, outputs):
         if output.is_dir():
@@ -54,9 +55,19 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str]) 
         if output.resolve() in earlier:
             raise InputError(f"{output} is named for two outputs")
         earlier.append(output.resolve())
-        for source in sources if output.is_file() else ():
-            if output.samefile(source) or output.resolve().is_relative_to(source.resolve()):
-                raise InputError(f"{output} is an input, and would be lost; name another output")
+        if output.is_file() and any(_is_part_of(output, source) for source in sources):
+            raise InputError(f"{output} is an input, and would be lost; name another output")
+
+
+def _is_part_of(file: Path, source: Path) -> bool:
+    """Whether reading `source` reads `file`: itself, one in that folder, or a model's weights."""
+    if file.samefile(source):
+        return True
+    if is_program(file):
+        return False
+    if source.is_dir():
+        return file.resolve().is_relative_to(source.resolve())
+    return any(each.is_file() and file.samefile(each) for each in weight_files(source))
 
 
 def _readings(given: Path | str) -> list[Path]:

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 
 def source_options(
+    model: Path,
     input_shapes: list[str] | None,
     dims: list[str] | None,
     constants: list[str] | None,
@@ -25,7 +26,7 @@ def source_options(
 ) -> dict[str, Any]:
     """Those keywords of `convert` that say how to read a source model, and that were given."""
     options = {
-        "input_shapes": by_name("--input-shape", input_shapes, shape, "x=1,3,224,224"),
+        "input_shapes": by_name("--input-shape", _named(input_shapes, model), shape, "x=1,3,8,8"),
         "dims": by_name("--dim", dims, int, "batch=1"),
         "constants": by_name("--constant", constants, constant, "rate=16000 or x=value.npy"),
         "inputs": inputs,
@@ -34,6 +35,11 @@ def source_options(
         "signature": signature,
     }
     return {keyword: value for keyword, value in options.items() if value}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Those that are not None, so that the library's defaults hold for the rest."""
+    return {keyword: value for keyword, value in options.items() if value is not None}
 
 
 def by_name(
@@ -100,6 +106,18 @@ def normalization(mean: str | None, std: str | None, bgr: bool) -> "Normalizatio
 
 def wrong(flag: str, message: str) -> typer.BadParameter:
     return typer.BadParameter(message, param_hint=flag)
+
+
+def _named(shapes: list[str] | None, model: Path) -> list[str] | None:
+    """A shape needs no name if the model has one input."""
+    if not shapes or len(shapes) > 1 or re.search("[=:]", shapes[0]):
+        return shapes
+    from nnconv.cli.sources import input_names
+
+    names = input_names(model)
+    if len(names) != 1:
+        raise wrong("--input-shape", f"write NAME={shapes[0]}, with one of the inputs {names}")
+    return [f"{names[0]}={shapes[0]}"]
 
 
 def _numbers(flag: str, text: str | None) -> tuple[float, ...]:

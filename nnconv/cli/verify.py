@@ -1,12 +1,12 @@
 """`nnconv verify`."""
 
 import sys
-from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from nnconv.cli import flags, session_flags, values
+from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
 from nnconv.cli.loading import check_outputs, is_program, load_program
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 
@@ -29,6 +29,9 @@ def verify(
     bgr: flags.Bgr = False,
     as_json: flags.Json = False,
     html: flags.Html = None,
+    phone: OnPhone = False,
+    serial: Serial = None,
+    runner: Runner = None,
     backend: session_flags.Backend = "auto",
     library: session_flags.Library = None,
     device: session_flags.Device = None,
@@ -46,7 +49,7 @@ def verify(
     normalization = values.normalization(mean, std, bgr)
     loaded = load_program(program)
     check_outputs([html], [model, program, *(inputs or [])])
-    with nullcontext(), progress_line() as progress:
+    with phone_if_asked(phone, serial, runner) as target, progress_line() as progress:
         report = verification.verify(
             model,
             loaded,
@@ -55,6 +58,7 @@ def verify(
             by_layer=layers or html is not None,
             samples=samples,
             seed=seed,
+            phone=target,
             progress=progress,
             backend=backend,
             library=library,

@@ -1,9 +1,8 @@
 """`verify`, from top to bottom."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import islice
 from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -12,15 +11,16 @@ import numpy as np
 
 from nnconv.backend_nnapi.session import Session
 from nnconv.data.generated import generate_inputs
-from nnconv.data.samples import SampleFiles
 from nnconv.errors import ExecutionError, InputError
+from nnconv.frontends.torch import export, is_module
 from nnconv.program.file import load
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce, track
 from nnconv.verification.layers import OpenSession, measure_layers
 from nnconv.verification.outputs import OutputComparison
-from nnconv.verification.reference import Reference, Sample
+from nnconv.verification.reference import Reference
 from nnconv.verification.report import LayerError, Report
+from nnconv.verification.samples import Sample, given_samples, torch_examples
 from nnconv.verification.tolerances import precision_of
 from nnconv.verification.verdict import (
     causes,
@@ -39,8 +39,9 @@ _GENERATED = 4
 def verify(
     source: Any,
     program: Program | str | os.PathLike[str],
-    inputs: Sample | Iterable[Sample] | SampleFiles | None = None,
+    inputs: Any = None,
     *,
+    example_inputs: Any = None,
     tolerance: float | None = None,
     by_layer: bool = False,
     samples: int | None = None,
@@ -51,23 +52,28 @@ def verify(
 ) -> Report:
     """Run a program beside its source, on onnxruntime or LiteRT, and compare their outputs.
 
-    `source` is what `convert` was given. `inputs` are one sample or several, as `Session.run`
-    takes them, of which the first `samples` run in order as one stream. With none, four are
-    generated from `seed`. `tolerance` is the largest error of an output, as a share of its full
-    scale; without it, any error that rounding does not explain is a failure. `by_layer` ranks the
-    layers by the noise that each adds. Other keywords are those of `Session`.
+    `source` is what `convert` was given; a torch module needs its `example_inputs` only if the
+    program's inputs are not simply its arguments. `inputs` may be all that `calibration` may, and
+    the first `samples` of them run in order, as one stream. With none, four are generated from
+    `seed`. `tolerance` is the largest error of an output, as a share of its full scale; without
+    it, any error that rounding does not explain is a failure. `by_layer` ranks the layers by the
+    noise that each adds. Other keywords are those of `Session`.
     """
     _check_numbers(tolerance, samples, seed)
     program = program if isinstance(program, Program) else load(program)
     open_session: OpenSession = partial(phone.session if phone else Session, **session_options)
     announce(progress, "Loading the source model")
+    if is_module(source):
+        source = export(
+            source, torch_examples(program) if example_inputs is None else example_inputs
+        )
     reference = Reference(source, program)
     precision = precision_of(program, reference.model, bool(session_options.get("relax_float16")))
     generated = inputs is None
     if inputs is None:
         stream = _generated(reference, program, samples or _GENERATED, seed)
     else:
-        stream = _given(inputs, program, samples)
+        stream = given_samples(inputs, program, samples)
     compared = _compare(reference, program, track(stream, progress, "Comparing"), open_session)
     outputs = judge_outputs(compared, precision, tolerance)
     if tolerance is None:
@@ -91,7 +97,9 @@ def verify(
         generated=generated,
         outputs=outputs,
         layers=layers if by_layer or not ok else (),
-        notes=causes(program, outputs, precision, generated),
+        notes=causes(
+            program, outputs, precision, generated, ok and not all(each.ok for each in outputs)
+        ),
     )
 
 
@@ -104,19 +112,6 @@ def _check_numbers(tolerance: object, samples: object, seed: object) -> None:
         raise InputError(f"samples must be a whole number from 1 up, not {samples!r}")
     if not (isinstance(seed, int) and seed >= 0):
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
-
-
-def _given(inputs: Any, program: Program, limit: int | None) -> Sequence[Sample]:
-    if isinstance(inputs, str | os.PathLike):
-        inputs = SampleFiles([inputs])
-    if isinstance(inputs, SampleFiles):
-        inputs = inputs.read(program.inputs)
-    elif isinstance(inputs, Mapping) or not isinstance(inputs, Iterable):
-        inputs = [inputs]
-    stream = list(islice(inputs, limit))
-    if not stream:
-        raise InputError("inputs has no sample to compare on")
-    return stream
 
 
 def _generated(reference: Reference, program: Program, count: int, seed: int) -> Sequence[Sample]:

@@ -16,7 +16,8 @@ from nnconv.spec.graph import Array, OperandType
 from nnconv.verification.difference import Difference, deviation
 from nnconv.verification.outputs import OutputComparison
 from nnconv.verification.probe import Probe, comparable_tensors, decoded, encoded, stored_like
-from nnconv.verification.reference import Reference, Sample
+from nnconv.verification.reference import Reference
+from nnconv.verification.samples import Sample
 
 OpenSession = Callable[[Program], AbstractContextManager[Any]]
 
@@ -151,14 +152,18 @@ def _add(
     so_far: Array | None,
 ) -> None:
     result, nearest = decoded(operand, result), decoded(operand, nearest)
+    if so_far is not None:
+        measured.accumulated.add(decoded(operand, so_far), exact)
+    if operand.dtype == np.float32:
+        measured.own.add(result, exact)
+        measured.arithmetic = measured.own.overall
+        return
     if operand.dtype == np.float16:
         # A mask of the lowest float32 is rightly the lowest float16.
         exact = np.where(np.abs(nearest) == np.finfo(np.float16).max, nearest, exact)
     measured.own.add(result, exact)
     measured.rounding.add(nearest, exact)
     measured.arithmetic.add(result, nearest)
-    if so_far is not None:
-        measured.accumulated.add(decoded(operand, so_far), exact)
 
 
 def _take_over(measured: Measured, output: OutputComparison) -> None:

@@ -1,19 +1,20 @@
 """An ONNX model on onnxruntime."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.source import read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights
 from nnconv.program.model import Port
 from nnconv.spec.graph import Array
+from nnconv.verification.onnx_grids import grids_of
 from nnconv.verification.runtimes import Declared, Grid, Step, failure, need, require_tensors
 
 _QUIET = 4
@@ -44,9 +45,10 @@ class OrtModel:
             for each in graph.input
             if each.name not in self._constants
         }
-        self.tensors = {name for node in graph.node for name in node.output if name}
+        self._grids = grids_of(read_graph(graph))
+        unreadable = {name for name, grid in self._grids.items() if grid is None}
+        self.tensors = {name for node in graph.node for name in node.output if name} - unreadable
         self.has_float16 = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
-        self._grids = dict(self._find_grids())
         self._weights = self._external_weights()
 
     def grid(self, tensor: str) -> Grid | None:
@@ -102,28 +104,6 @@ class OrtModel:
             for name, tensor in self._constants.items()
             if tensor.external_data and tensor.data_type in PLAIN_TYPES
         }
-
-    def _find_grids(self) -> Iterator[tuple[str, Grid]]:
-        """Wherever an operator reads codes, their scale and zero point are its next inputs."""
-        constants = dict(self._constants)
-        for node in self._model.graph.node:
-            if node.op_type == "Constant" and node.attribute[0].HasField("t"):
-                constants[node.output[0]] = node.attribute[0].t
-        scalars = {
-            name: numpy_helper.to_array(tensor).item()
-            for name, tensor in constants.items()
-            if np.prod(tensor.dims) == 1 and not tensor.external_data
-        }
-        for node in self._model.graph.node:
-            if node.op_type.startswith(("QLinear", "QGemm", "DequantizeLinear")):
-                readings = zip(node.input, node.input[1:], [*node.input[2:], ""], strict=False)
-            elif node.op_type == "QuantizeLinear":
-                readings = zip(node.output, node.input[1:], [*node.input[2:], ""], strict=False)
-            else:
-                continue
-            for tensor, scale, zero_point in readings:
-                if isinstance(scalars.get(scale), float) and tensor not in constants:
-                    yield tensor, Grid(scalars[scale], int(scalars.get(zero_point, 0)))
 
 
 def _copy_of(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnconv.data.images import Normalization
 from nnconv.errors import InputError
 from nnconv.frontends.detect import detect_format
 from nnconv.program.model import Port, Program
 from nnconv.spec.graph import Array
 from nnconv.verification.runtimes import Declared, Grid, SourceModel
-
-Sample = Mapping[str, Any]
+from nnconv.verification.samples import Sample, camera_normalization
 
 
 class Expected(NamedTuple):
@@ -63,8 +61,12 @@ class Reference:
 
         return run
 
+    def _shape(self, name: str) -> Sequence[int]:
+        given = self._program.options.get("input_shapes") or {}
+        return given.get(name, self.model.inputs[name].shape)
+
     def _initial(self, name: str, declared: Declared) -> Array:
-        shape = (self._program.options.get("input_shapes") or {}).get(name, declared.shape)
+        shape = self._shape(name)
         if name in self._constants:
             value = np.asarray(self._constants[name], declared.dtype)
             return np.full(shape, value.item(), declared.dtype) if value.size == 1 else value
@@ -73,12 +75,11 @@ class Reference:
 
     def _source_input(self, port: Port, value: Any) -> Array:
         array, dtype = np.asarray(value, port.dtype), self.model.inputs[port.name].dtype
+        shape = self._shape(port.name)
         if camera := (self._program.options.get("camera") or {}).get(port.name):
-            normalization = Normalization(
-                tuple(camera["mean"]), tuple(camera["std"]), camera["bgr"]
-            )
-            array = normalization.apply(array)
+            array = camera_normalization(camera).apply(array)
             array = np.moveaxis(array, -1, -3) if camera["layout"] == "NCHW" else array
+            array = array if array.ndim == len(shape) else array.reshape(shape)
         elif port.scale and array.dtype != dtype:
             array = Grid(port.scale, port.zero_point).real(array)
         grid = self.model.grid(port.name)

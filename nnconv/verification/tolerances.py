@@ -62,11 +62,11 @@ def layer_agrees(layer: Measured, precision: Precision) -> bool:
     if precision == Precision.CALIBRATED:
         unexplained = difference.noise_ratio - layer.inherited
         return decibels(max(unexplained, 0)) >= _LEAST_LAYER_DB or difference.typical <= layer.step
+    if difference.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT):
+        return True
     if "hybrid" in layer.notices:
         return difference.error <= _HYBRID
-    if layer.step:
-        return (
-            difference.worst <= (_MOST_STEPS + 0.5) * layer.step
-            and difference.typical <= _TYPICAL_STEPS * layer.step
-        )
-    return difference.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT)
+    if layer.step and "approximation" in layer.notices:
+        return decibels(difference.noise_ratio) >= _LEAST_LAYER_DB
+    worst, typical = difference.worst, difference.typical
+    return worst <= (_MOST_STEPS + 0.5) * layer.step and typical <= _TYPICAL_STEPS * layer.step

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nnconv.program.model import Layer, Program
-from nnconv.reports.text import counted, some
+from nnconv.reports.text import some
 from nnconv.verification.difference import decibels
 from nnconv.verification.layers import Measured
 from nnconv.verification.outputs import OutputComparison
@@ -76,12 +76,15 @@ def verdict(
         return True, "the outputs agree"
     if not layers:
         return False, f"the outputs differ: {some(off)}"
-    each = counted(len(layers), "layer")
-    return True, f"the outputs differ only by what the model makes of rounding in its {each}"
+    return True, f"the outputs differ by rounding alone: all {len(layers):,} layers compared agree"
 
 
 def causes(
-    program: Program, outputs: Sequence[OutputError], precision: Precision, generated: bool
+    program: Program,
+    outputs: Sequence[OutputError],
+    precision: Precision,
+    generated: bool,
+    by_rounding: bool,
 ) -> tuple[str, ...]:
     """What the reader should know, if the outputs are not as good as equal."""
     worst = max((each.error for each in outputs), default=0)
@@ -97,7 +100,12 @@ def causes(
             "their data to 8 bits on each run, and the program computes them in float, which is "
             f"a cause of the difference of {share_text(worst)}."
         )
-    if not all(each.ok for each in outputs):
+    if by_rounding:
+        notes.append(
+            "given the source's own inputs, each layer agrees with it, but the model magnifies "
+            "their rounding. To judge the outputs alone, give a tolerance (--tolerance)."
+        )
+    elif not all(each.ok for each in outputs):
         notes += [f"{each.text}." for each in program.notices if each.kind == "approximation"]
     if generated and precision == Precision.CALIBRATED:
         notes.append("a quantized model is noisier on generated inputs: give real ones (--input).")
