@@ -26,7 +26,7 @@ class Compiled:
                 f"{api.feature_level.api_level}; convert it for that level"
             )
         self._devices = devices.list_devices(api)
-        devices.note_if_only_reference(self._devices)
+        devices.note_if_only_reference([each.name for each in self._devices])
         self.device = self._choose(options)
         relax = options.relax_float16 and available(
             api, "Model_relaxComputationFloat32toFloat16", "relax_float16"

@@ -61,8 +61,8 @@ def default_device(devices: Sequence[DeviceInfo]) -> DeviceInfo | None:
     return None
 
 
-def note_if_only_reference(devices: Sequence[DeviceInfo]) -> None:
-    if [device.name for device in devices] == [ANDROID_REFERENCE]:
+def note_if_only_reference(names: list[str]) -> None:
+    if names == [ANDROID_REFERENCE]:
         log.warning(
             "the only NNAPI device here is %s, Android's own CPU code, "
             "which is slower than the CPU kernels of LiteRT or onnxruntime",

@@ -15,7 +15,7 @@ from nnconv.backend_nnapi.options import Options, choice, nanoseconds
 from nnconv.backend_nnapi.records import Collector
 from nnconv.backend_nnapi.runner import Durations, Runner
 from nnconv.errors import ExecutionError, InputError
-from nnconv.program.boundary import from_operand, to_operand
+from nnconv.program.boundary import from_operand, to_operand, wrong_names
 from nnconv.program.model import Program
 from nnconv.runtime.results import ApiError
 from nnconv.spec.diagnostics import Record
@@ -107,7 +107,7 @@ class Session:
         """The outputs by name, in the source's order. A run that fails leaves the state alone."""
         program = self._program
         if not isinstance(inputs, Mapping) or inputs.keys() != self._input_names:
-            raise _wrong_names(program, inputs)
+            raise wrong_names(program.inputs, inputs)
         with self._turn:
             compiled, runner = self._parts()
             for port, buffer in zip(program.inputs, runner.inputs, strict=False):
@@ -172,13 +172,3 @@ def _check_threads(threads: object, bundled: bool) -> None:
         raise InputError(f"threads must be a whole number from 1 up, not {threads!r}")
     if not bundled:
         log.warning("threads is ignored: NNAPI's C API has no call for it")
-
-
-def _wrong_names(program: Program, inputs: object) -> InputError:
-    expected = f"the model takes {', '.join(map(str, program.inputs)) or 'no inputs'}"
-    if not isinstance(inputs, Mapping):
-        return InputError(f"inputs are a dict by name, not a {type(inputs).__name__}; {expected}")
-    names = [port.name for port in program.inputs]
-    faults = [f"there is no input {name!r}" for name in inputs if name not in names]
-    faults += [f"the input {name!r} is missing" for name in names if name not in inputs]
-    return InputError(f"{', '.join(faults)}; {expected}")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from nnconv.cli import flags, session_flags
+from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
 from nnconv.cli.loading import load_program
 from nnconv.cli.terminal import print_json, print_text
 
@@ -29,6 +30,9 @@ def bench(
     relax_float16: session_flags.RelaxFloat16 = False,
     threads: session_flags.Threads = None,
     burst: session_flags.Burst = True,
+    phone: OnPhone = False,
+    serial: Serial = None,
+    runner: Runner = None,
 ) -> None:
     """Time a program: compilation, warm-up, and the median and spread of its runs.
 
@@ -41,6 +45,8 @@ def bench(
 
     loaded = load_program(program)
     options = {
+        "backend": backend,
+        "library": library,
         "device": device,
         "preference": preference,
         "priority": priority,
@@ -56,9 +62,13 @@ def bench(
         sample = SampleFiles(inputs, Normalization()).read_one(loaded.inputs)
     else:
         sample = generate_inputs(loaded)
-    device, timing = time_program(
-        loaded, sample, runs, warmup, backend=backend, library=library, **options
-    )
+    with phone_if_asked(phone, serial, runner) as target:
+        if target:
+            from nnconv.trial import time_on_phone
+
+            timing = time_on_phone(target, loaded, sample, runs, warmup, **options)
+        else:
+            device, timing = time_program(loaded, sample, runs, warmup, **options)
     report = {"device": device, **summarize(timing)}
     print_json(report) if as_json else print_text(_text(report))
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
 from nnconv.cli.flags import Json
 from nnconv.cli.session_flags import Backend, Library
 from nnconv.cli.terminal import print_json, print_text
@@ -11,13 +12,17 @@ def devices(
     backend: Backend = "auto",
     library: Library = None,
     as_json: Json = False,
+    phone: OnPhone = False,
+    serial: Serial = None,
+    runner: Runner = None,
 ) -> None:
     """List the devices that a program can run on."""
     from nnconv.backend_nnapi.api import open_api
     from nnconv.backend_nnapi.devices import list_devices, note_if_only_reference
 
-    found = list_devices(open_api(backend, library))
-    note_if_only_reference(found)
+    with phone_if_asked(phone, serial, runner) as target:
+        found = target.devices(library) if target else list_devices(open_api(backend, library))
+    note_if_only_reference([device.name for device in found])
     rows = [
         {
             "name": device.name,

@@ -18,6 +18,7 @@ _SYSTEM_HEADERS = (
     *("dlfcn.h", "errno.h", "fcntl.h", "stdio.h", "stdlib.h", "string.h", "time.h", "unistd.h"),
     *("sys/mman.h", "sys/stat.h"),
 )
+_USUAL_SDK_FOLDERS = ("Android/Sdk", "Library/Android/sdk", "AppData/Local/Android/Sdk")
 _FIRST_API_LEVEL = 27
 _FLAGS = ("-O2", "-fPIE", "-pie", "-s", "-Wl,-z,max-page-size=16384")
 
@@ -73,8 +74,8 @@ def find_ndk_clang() -> Path | None:
 
 def sdk_folders() -> list[Path]:
     """Where the environment, or else Android Studio, puts the SDK."""
-    usual = ("Android/Sdk", "Library/Android/sdk", "AppData/Local/Android/Sdk")
-    return _folders_named_by("ANDROID_HOME", "ANDROID_SDK_ROOT") + [Path.home() / p for p in usual]
+    usual = [Path.home() / folder for folder in _USUAL_SDK_FOLDERS]
+    return _folders_named_by("ANDROID_HOME", "ANDROID_SDK_ROOT") + usual
 
 
 def _folders_named_by(*variables: str) -> list[Path]:

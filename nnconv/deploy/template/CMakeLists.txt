@@ -24,6 +24,12 @@ target_link_libraries(nnconv-run PRIVATE nnconv)
 
 # The NDK has jni.h in its sysroot. Only the headers are needed, so a headless JDK will do.
 if(NOT CMAKE_CROSSCOMPILING)
+  find_program(JAVAC javac)
+  if(JAVAC AND NOT JAVA_HOME AND NOT DEFINED ENV{JAVA_HOME})
+    # FindJNI knows only a few places by itself.
+    get_filename_component(JAVAC_FILE "${JAVAC}" REALPATH)
+    get_filename_component(JAVA_HOME "${JAVAC_FILE}/../.." ABSOLUTE)
+  endif()
   find_package(JNI QUIET)
 endif()
 if(ANDROID OR (JAVA_INCLUDE_PATH AND JAVA_INCLUDE_PATH2))

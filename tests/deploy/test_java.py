@@ -1,0 +1,71 @@
+"""The Android module's classes on a desktop JDK, against the host library."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import nnconv
+from tests.conftest import need_program
+from tests.deploy.tools import HERE, succeed
+from tests.program import samples
+
+
+@pytest.fixture(scope="module")
+def found(project, host_library, tmp_path_factory):
+    javac, java, folder = (
+        need_program("javac"),
+        need_program("java"),
+        tmp_path_factory.mktemp("java"),
+    )
+    sources = [*(project / "android").rglob("*.java"), *(HERE / "java").rglob("*.java")]
+    succeed(javac, "-Xlint:all", "-Werror", "-d", folder, *sources)
+    samples.everything().save(folder / "everything.nnapi")
+    (folder / "app.apk").write_bytes(bytes(4100) + (folder / "everything.nnapi").read_bytes())
+    loop = samples.branch_and_loop()
+    named = replace(loop.inputs[0], name=samples.AWKWARD_NAME)
+    replace(loop, inputs=(named, *loop.inputs[1:])).save(folder / "loop.nnapi")
+    flags = "-Xcheck:jni", "--add-opens=java.base/java.io=ALL-UNNAMED", "-cp", folder
+    libraries = f"{host_library.parent}:{project / 'build'}"
+    output = succeed(java, *flags, "Client", folder, LD_LIBRARY_PATH=libraries)
+    assert "WARNING in native method" not in output
+    lines = (line.split(" ", 2) for line in output.splitlines() if line.startswith("found "))
+    return {name: json.loads(value) for _, name, value in lines}
+
+
+def test_arrays_get_the_results_of_session(found):
+    with nnconv.Session(samples.everything()) as session:
+        first, second = (session.run(samples.EVERYTHING_INPUTS) for _ in range(2))
+    for name, expected in samples.everything_outputs(2).items():
+        assert found[name] == second[name].ravel().tolist() == expected.ravel().tolist()
+    assert found["after-reset"] == first["total"].tolist()
+    assert found["branch"] == [6, 12]
+
+
+def test_buffers_and_assets(found):
+    assert found["direct"] == [12, -16, 1]
+    assert found["heap"] == found["mapped"] == found["compressed"] == [*range(-20, 20)] * 4
+
+
+def test_ports_and_metadata(found):
+    assert np.int8(found["name"]).tobytes().decode() == samples.AWKWARD_NAME
+    assert found["shape"] == [1, 2, 2, 3]
+    assert bytes(found["labels"]) == b"cat\ndog\n"
+
+
+@pytest.mark.parametrize(
+    ("case", "start", "words"),
+    [
+        ("wrong-type", "BAD_INPUT 0", "needs a float[2]"),
+        ("wrong-order", "BAD_INPUT 0", "native byte order"),
+        ("wrong-name", "BAD_INPUT 0", "the inputs are ['x': FLOAT32[2],"),
+        ("misfit", "BAD_INPUT 0", "'times' has the value 1099511627776"),
+        ("timeout", "NNAPI_FAILED 10", "MISSED_DEADLINE_TRANSIENT"),
+        ("missing", "SYSTEM_FAILED 0", "No such file"),
+        ("no-program", "BAD_PROGRAM 0", "not a .nnapi file"),
+        ("closed", "the session", "is closed"),
+    ],
+)
+def test_exceptions_give_the_reason(found, case, start, words):
+    assert found[case].startswith(start) and words in found[case]
