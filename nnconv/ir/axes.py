@@ -1,6 +1,6 @@
 """How the axes of two shapes with the same elements correspond."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from math import prod
 
@@ -37,7 +37,7 @@ def carried_shape(operand: Shape, old: Shape, new: Shape) -> Shape | None:
     return tuple(carried)
 
 
-def runs_of(kinds: Sequence[Hashable]) -> list[list[int]]:
+def runs_of(kinds: Sequence[object]) -> list[list[int]]:
     """Neighbouring axes of one kind, as lists. An axis whose kind is None is left out."""
     kept = [axis for axis, kind in enumerate(kinds) if kind is not None]
     return [list(run) for _, run in groupby(kept, key=kinds.__getitem__)]

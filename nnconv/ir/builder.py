@@ -142,7 +142,8 @@ class Builder(Recorder):
         return self.apply(ops.reshape, x, shape=tuple(sizes))
 
     def transpose(self, x: Value, axes: Iterable[int]) -> Value:
-        return self.apply(ops.transpose, x, axes=tuple([x.axis(axis) for axis in axes]))
+        order = tuple([int(axis + x.rank if axis < 0 else axis) for axis in axes])
+        return self.apply_all(ops.transpose, (x,), {"axes": order})[0]
 
     def slice(self, x: Value, ranges: Iterable[range]) -> Value:
         """The indices to keep on each axis. `x[...]` is easier to call."""
@@ -166,6 +167,8 @@ class Builder(Recorder):
     def pad(self, x: Value, pads: Pads, mode: PadMode = "constant", fill: float = 0) -> Value:
         """A negative amount crops, before anything is added."""
         pairs = list(zip(x.shape, _pairs(pads), strict=True))
+        if not any(map(any, pads)):
+            return x
         x = self.slice(x, [range(-min(lo, 0), n + min(hi, 0)) for n, (lo, hi) in pairs])
         added = tuple([(max(lo, 0), max(hi, 0)) for _, (lo, hi) in pairs])
         fill = np.asarray(fill, x.dtype).item() if mode == "constant" else 0
@@ -378,7 +381,8 @@ class Builder(Recorder):
             return (then if condition.const.item() else otherwise)(self, *inputs)
         live = [x for x in inputs if x.const is None] or [condition]  # a body needs an input
         graphs = [self._closed(branch, inputs, live) for branch in (then, otherwise)]
-        _require_same_types(*[[t.value for t in g.outputs] for g in graphs], "a branch's results")
+        firsts, seconds = ([t.value for t in graph.outputs] for graph in graphs)
+        _require_same_types(firsts, seconds, "a branch's results")
         attrs = {"then": graphs[0], "otherwise": graphs[1]}
         return self.apply_all(ops.if_, (condition.astype(BOOL).reshape(1), *live), attrs)
 

@@ -24,10 +24,13 @@ def _reshape(b: "Builder", x: Value, shape: Shape) -> Value | None:
 
 
 def _transpose(b: "Builder", x: Value, axes: Shape) -> Value | None:
-    shape, _ = ops.transpose.infer(x, axes)
-    moved = [axis for axis in axes if x.shape[axis] != 1]
+    sizes = x.shape
+    if sorted(axes) != list(range(x.rank)):
+        return None  # the op reports it
+    moved = [axis for axis in axes if sizes[axis] != 1]
     if moved == sorted(moved):
-        return b.apply(ops.reshape, x, shape=shape)
+        shape = tuple([sizes[axis] for axis in axes])
+        return x if shape == sizes else b.apply(ops.reshape, x, shape=shape)
     if node := x.made_by(ops.transpose):
         first = node.attrs["axes"]
         return b.apply(ops.transpose, node.inputs[0], axes=tuple([first[i] for i in axes]))

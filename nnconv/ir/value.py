@@ -29,7 +29,18 @@ class Value:
     `quant` says that a float value is known to lie on that grid. `==` compares identity.
     """
 
-    __slots__ = ("alias", "builder", "const", "dtype", "key", "node", "quant", "shape")
+    __slots__ = (
+        "alias",
+        "builder",
+        "const",
+        "dtype",
+        "key",
+        "node",
+        "quant",
+        "rank",
+        "shape",
+        "size",
+    )
     __array_ufunc__ = None  # so that `array * value` comes to `__rmul__`
 
     def __init__(
@@ -43,6 +54,7 @@ class Value:
     ) -> None:
         self.builder, self.shape, self.dtype = builder, shape, dtype
         self.node, self.const, self.quant = node, const, quant
+        self.rank, self.size = len(shape), prod(shape)
         self.alias: Alias | None = None
         self.key: object = None  # equal for small constants that are equal
 
@@ -54,20 +66,17 @@ class Value:
         raise TypeError("a tensor has no truth value; compare it with None")
 
     @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
 
     def made_by(self, *ops: "OpDef") -> "Node | None":
         node = self.node
         return node if node is not None and node.op in ops else None
+
+    def unreshaped(self) -> "Value":
+        """What this is a reshape of, or else itself."""
+        node = self.node
+        return node.inputs[0] if node is not None and node.op.name == "reshape" else self
 
     def known(self, role: str) -> Array:
         """The array, where the model must fix it. `role` names it, as in "the target shape"."""
@@ -177,16 +186,16 @@ class Value:
     def __pow__(self, other: Like) -> "Value":
         return self._builder_with(other).pow(self, other)
 
-    def __lt__(self, other: Like) -> "Value":
+    def __lt__(self, other: Like) -> "Value":  # type: ignore[misc]
         return self._builder_with(other).less(self, other)
 
-    def __le__(self, other: Like) -> "Value":
+    def __le__(self, other: Like) -> "Value":  # type: ignore[misc]
         return self._builder_with(other).less_equal(self, other)
 
-    def __gt__(self, other: Like) -> "Value":
+    def __gt__(self, other: Like) -> "Value":  # type: ignore[misc]
         return self._builder_with(other).greater(self, other)
 
-    def __ge__(self, other: Like) -> "Value":
+    def __ge__(self, other: Like) -> "Value":  # type: ignore[misc]
         return self._builder_with(other).greater_equal(self, other)
 
     def __and__(self, other: Like) -> "Value":

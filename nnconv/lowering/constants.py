@@ -13,6 +13,8 @@ from nnconv.spec.enums import OperandCode
 from nnconv.spec.graph import Operand, OperandType
 
 _INT32 = np.iinfo(I32)
+_GRID_OF_ZERO = Quant.of(U8, 2**-20)  # an addition works at the coarser scale of its terms
+_SCALES_BY_FILTER = "per-channel weights must have their scales on the output's channels"
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -57,18 +59,25 @@ def _narrowed(array: Array, saturate: bool) -> Array:
     return array.clip(max(low, _INT32.min), _INT32.max)
 
 
+def grid_for(value: Value) -> Quant | None:
+    """The value's grid; a constant that is all one number has one that holds it exactly."""
+    number = None if value.quant else value.scalar()
+    if number is None or not 1e-30 < (abs(number) or 1) < 1e30:
+        return value.quant
+    return Quant.covering(number, number, U8) if number else _GRID_OF_ZERO
+
+
 def quantized_type(value: Value, shape: Shape, target: Target) -> OperandType:
     """The 8-bit type that holds a constant exactly."""
-    quant = value.quant
+    quant = grid_for(value)
     if quant is None:
-        number = value.scalar()
-        if number is None or not 1e-30 < (abs(number) or 1) < 1e30:
-            raise Violation("a constant operand is not quantized")
-        quant = Quant.covering(number, number, U8)
+        raise Violation("a constant operand is not quantized")
     if quant.dtype.itemsize > 1:
         raise Violation("a constant operand has more than 8 bits")
     if quant.axis is None:
         return target.quantized_type(quant, shape)
+    if quant.axis and shape != value.shape:
+        raise Violation(_SCALES_BY_FILTER)
     if any(quant.with_dtype(I8).zero_points):
         raise Violation("NNAPI's per-channel weights have no zero points")
     return OperandType(PER_CHANNEL, shape, channel_scales=quant.scales, channel_axis=quant.axis)
@@ -77,6 +86,8 @@ def quantized_type(value: Value, shape: Shape, target: Target) -> OperandType:
 def quantized_bias(bias: Value, x: OperandType, weights: OperandType) -> Operand:
     if bias.const is None:
         raise Violation("an 8-bit layer's bias must be constant")
+    if len(weights.channel_scales) not in (0, bias.size):
+        raise Violation(_SCALES_BY_FILTER)
     scales = np.float32(x.scale) * np.array(weights.channel_scales or weights.scale, F32)
     with np.errstate(all="ignore"):
         codes = np.rint(bias.const / scales.astype(np.float64))

@@ -1,16 +1,19 @@
 """Shape a quantized graph so that each op finds its operands and its result on 8-bit grids."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from nnconv.ir import ops
-from nnconv.ir.builder import NO_PADS
+from nnconv.ir.builder import NO_PADS, Builder
 from nnconv.ir.graph import Graph, Node, Terminal
 from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.types import F32, U8, Pair, Quant
+from nnconv.ir.types import F32, U8, Pair, Quant, Shape
 from nnconv.ir.value import Value
+from nnconv.lowering.constants import grid_for
 from nnconv.lowering.expansions.reductions import as_windows
+from nnconv.lowering.precision import NodeTest
 from nnconv.lowering.rounding import coming_grids
 from nnconv.lowering.target import Target
 
@@ -18,17 +21,21 @@ TAKES_ACTIVATION = frozenset(
     {ops.add, ops.sub, ops.mul, ops.div, ops.dense, ops.conv, ops.depthwise_conv}
     | {ops.conv_transpose, ops.max_pool, ops.average_pool, ops.l2_pool}
 )
+_LAYERS = (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense)
 _MOST_FILTER_BYTES = 2**14
+_JUST_ABOVE = 1 + 2**-20
+_WIDEST_RESCALE = 2**16
+_LARGEST_BIAS = 2**30  # the other half of an int32 is left for the sum of products
 
 
-def prepare_eight_bit(graph: Graph, target: Target) -> Graph:
-    return _Preparer(graph, target).run() if ops.snap in graph.ops else graph
+def prepare_eight_bit(graph: Graph, target: Target, in_float: NodeTest) -> Graph:
+    return _Preparer(graph, target, in_float).run() if ops.snap in graph.ops else graph
 
 
 class _Preparer(Rewriter):
-    def __init__(self, graph: Graph, target: Target) -> None:
+    def __init__(self, graph: Graph, target: Target, in_float: NodeTest) -> None:
         super().__init__(graph)
-        self.target, self.grids = target, coming_grids(graph)
+        self.target, self.in_float, self.grids = target, in_float, coming_grids(graph)
 
     def enter(self, old: Terminal) -> Terminal:
         """A float input that is quantized at once is quantized at the boundary."""
@@ -42,30 +49,64 @@ class _Preparer(Rewriter):
         quant = self.grids.get(node.output) if len(node.outputs) == 1 else None
         if quant is None:
             return None
-        y = self._in_8_bits(node, inputs, quant)
+        is_kept = self.in_float(node)
+        y = self.copy(node, *inputs)[0] if is_kept else self._in_8_bits(node, inputs, quant)
         reader = self.graph.sole_reader(node.output)
         is_fused = reader and reader.op is ops.clip and y.made_by(*TAKES_ACTIVATION)
-        return y if y.quant or is_fused else self.b.snap(y, quant)
+        return (
+            y
+            if y.quant == quant or is_fused or (y.quant and node.op.moves)
+            else self.b.snap(y, quant)
+        )
 
     def _in_8_bits(self, node: Node, inputs: tuple[Value, ...], quant: Quant) -> Value:
-        x, y = inputs[0], None
-        if node.op is ops.concat and len({part.quant for part in inputs}) > 1:
+        x, op, y = inputs[0], node.op, None
+        if op is ops.concat and len({part.quant for part in inputs}) > 1:
             rescales = self.target.concat_rescales
             parts = [p if p.quant and rescales else self.b.snap(p, quant) for p in inputs]
             y = self.b.concat(parts, node.attrs["axis"])
+        elif op is ops.mul:
+            y = self._no_finer_than_product(self.copy(node, *inputs)[0], inputs, quant)
+        elif op is ops.softmax and (scaling := x.unreshaped().made_by(ops.mul)):
+            data, factor = scaling.inputs[0], scaling.inputs[1].scalar()
+            if data.quant and data.size == x.size and factor and factor > 0:
+                y = self.copy(node, data.reshape(*x.shape), factor=factor)[0]
         elif x.quant is None:
             pass
-        elif node.op is ops.average_pool:
+        elif op is ops.clip and x.quant != quant:
+            # Only an operation that the clip is fused into can rescale.
+            (same,) = self.b.record(ops.add, (x, self.b.const(0.0)), {}, [(x.shape, F32)])
+            y = self.copy(node, same)[0]
+        elif op in _LAYERS:
+            inputs = (x, _with_room_for_bias(self.b, node, *inputs), inputs[2])
+            y = self.copy(node, *inputs)[0]
+            if not self.target.layers_refine:
+                y = self._no_finer_than_product(y, inputs[:2], quant)
+        elif op is ops.average_pool:
             y = self._pool(x, quant, **node.attrs)
-        elif node.op in (ops.reduce_mean, ops.reduce_sum):
-            # MEAN cannot rescale, and truncates where a pool or a convolution rounds.
-            if windows := as_windows(x, node.attrs["axes"]):
-                image, window = windows
-                if node.op is ops.reduce_sum:
-                    y = self._weighted_sum(image, quant, window, (1, 1), 1)
-                else:
-                    y = self._pool(image, quant, window, (1, 1), NO_PADS)
+        elif op in (ops.reduce_mean, ops.reduce_sum):
+            y = self._reduction(x, node.attrs["axes"], quant, is_mean=op is ops.reduce_mean)
         return self.copy(node, *inputs)[0] if y is None else y.reshape(*node.output.shape)
+
+    def _reduction(self, x: Value, axes: Shape, quant: Quant, is_mean: bool) -> Value:
+        """MEAN cannot rescale, and truncates where a pool or a convolution rounds."""
+        windows = as_windows(x, axes)
+        if windows is None:
+            kept = [axis for axis in range(x.rank) if axis not in axes]
+            last = tuple(range(len(kept), x.rank))
+            return self._reduction(x.transpose(*kept, *axes), last, quant, is_mean)
+        image, window = windows
+        if is_mean:
+            return self._pool(image, quant, window, (1, 1), NO_PADS)
+        return self._weighted_sum(image, quant, window, (1, 1), 1)
+
+    def _no_finer_than_product(self, y: Value, factors: Sequence[Value], quant: Quant) -> Value:
+        """NNAPI wants a scale above that of the product, on whose grid the exact result lies."""
+        grids = [grid_for(factor) for factor in factors]
+        product = prod([grid.scale if grid and grid.is_plain else 0 for grid in grids])
+        if not quant.scale <= product * _JUST_ABOVE < quant.scale * _WIDEST_RESCALE:
+            return y
+        return self.b.snap(y, Quant.of(quant.dtype, product * _JUST_ABOVE, quant.zero_point))
 
     def _pool(
         self, x: Value, quant: Quant, window: Pair, strides: Pair, pads: tuple[Pair, Pair]
@@ -94,3 +135,16 @@ class _Preparer(Rewriter):
         op = ops.conv if is_slim else ops.depthwise_conv
         y = b.snap(b.apply(op, x, weights, b.full(shape[3:], 0), **attrs), quant)
         return y.reshape(batch, 1, 1, channels) if is_slim else y
+
+
+def _with_room_for_bias(b: Builder, node: Node, x: Value, weights: Value, bias: Value) -> Value:
+    """Coarsen the weights of channels, all but dead, whose bias would overflow at their scale."""
+    grid = weights.quant
+    if not grid or not x.quant or weights.const is None or bias.const is None:
+        return weights
+    least = np.abs(bias.const) / (_LARGEST_BIAS * x.quant.scale)
+    axis = 3 if node.op is ops.depthwise_conv else 0
+    if grid.axis not in (None, axis) or not (least > np.array(grid.scales, F32)).any():
+        return weights
+    scales = np.maximum(grid.scales, least.max() if grid.axis is None else least)
+    return b.snap(weights, Quant.of(grid.dtype, scales, grid.zero_points, axis))

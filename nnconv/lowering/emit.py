@@ -1,19 +1,20 @@
 """From a legal graph to a `Program`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from nnconv.errors import UnsupportedError
 from nnconv.ir.builder import Builder
-from nnconv.ir.graph import Graph, Node, Origin, StateVariable, Terminal
+from nnconv.ir.graph import Graph, Origin, StateVariable, Terminal
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import constant
 from nnconv.lowering.emitter import Emitter
 from nnconv.lowering.ports import input_port, output_port
+from nnconv.lowering.precision import NodeTest, Precision, never
 from nnconv.lowering.ranges import input_bounds
+from nnconv.lowering.storage import EXACT_IN_FLOAT
 from nnconv.lowering.target import FLOAT, Target
 from nnconv.program.model import Notice, Program, Provenance, State
 from nnconv.spec.graph import Model, OperandType
@@ -21,14 +22,15 @@ from nnconv.spec.graph_rules import check_graph
 
 
 def emit(
-    graph: Graph, target: Target, in_half: Callable[[Node], bool] = lambda _: False
+    graph: Graph, target: Target, in_half: NodeTest = never, in_float: NodeTest = never
 ) -> Program:
     """Each operation is checked against the spec as it is written.
 
-    A float node for which `in_half` holds is computed in float16, where NNAPI can.
+    A float node for which `in_half` holds is computed in float16, where NNAPI can. One for which
+    `in_float` holds is not computed in 8 bits, even between two grids.
     """
     provenance: dict[Model, Provenance] = {}
-    emitter = Emitter(_with_an_input(graph), target, in_half, provenance)
+    emitter = Emitter(_with_an_input(graph), target, Precision(in_half, in_float), provenance)
     graph, storage, operands = emitter.graph, emitter.storage, emitter.writer.operands
     emitter.write_nodes()
     outputs, states = [], []
@@ -52,7 +54,8 @@ def emit(
         if bound is not None:
             text = f"input {terminal.name!r} is held to ±{bound:,}, so that integers stay exact"
             journal.notice("integer", text)
-    if any(limit < 2**24 for limit, _ in storage.limits.values()):
+    carried = [value for value, (limit, _) in storage.limits.items() if limit == EXACT_IN_FLOAT]
+    if any(value.dtype.itemsize > 1 and value.const is None for value in carried):
         journal.notice("integer", "integers are carried in float32, so float16 must not stand in")
     model = emitter.finish(entries + [emitter.entry(state.current) for state in graph.states])
     check_graph(model)

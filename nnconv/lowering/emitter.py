@@ -1,6 +1,6 @@
 """Write one legal graph as one NNAPI model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,6 +10,7 @@ from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node, Origin
 from nnconv.ir.value import Value
 from nnconv.lowering.eight_bit import prepare_eight_bit
+from nnconv.lowering.precision import Precision
 from nnconv.lowering.ranges import input_bounds
 from nnconv.lowering.selection import Selector
 from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage, natural_code, operand_shape
@@ -33,14 +34,14 @@ class Emitter:
         self,
         graph: Graph,
         target: Target,
-        in_half: Callable[[Node], bool],
+        precision: Precision,
         provenance: dict[Model, Provenance],
     ) -> None:
-        self.graph = graph = prepare_eight_bit(graph, target)
-        self.target, self.in_half, self.provenance = target, in_half, provenance
+        self.graph = graph = prepare_eight_bit(graph, target, precision.in_float)
+        self.target, self.precision, self.provenance = target, precision, provenance
         self.writer = ModelWriter(target)
         self.storage = Storage(self.writer)
-        self._selector = Selector(graph, self.storage, in_half)
+        self._selector = Selector(graph, self.storage, precision)
         self._outputs: list[int] = []
         for terminal in graph.inputs:
             is_narrow = terminal.dtype.itemsize <= 2 or len(graph.readers(terminal.value)) == 1
@@ -145,7 +146,7 @@ class Emitter:
             self.storage.put(y, index)
 
     def _body(self, graph: Graph) -> Model:
-        inner = Emitter(graph, self.target, self.in_half, self.provenance)
+        inner = Emitter(graph, self.target, self.precision, self.provenance)
         inputs = [inner.storage.fetch(t.value, _plain_type(t.value)) for t in inner.graph.inputs]
         inner.write_nodes()
         for terminal in inner.graph.outputs:

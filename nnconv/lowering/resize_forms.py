@@ -34,11 +34,10 @@ def _samples_at(form: Form, size: int, places: Sequence[float], is_linear: bool)
         exact = (np.arange(count) + offset) * ((size - ends) / (count - ends)) - offset
         return same_places(places, exact.clip(0, size - 1))
     # A place on the edge of two cells must fall the same way in any driver's arithmetic.
-    for real in (np.float32, np.float64):
-        at = (np.arange(count, dtype=real) + real(offset)) * (
-            real(size - ends) / real(count - ends)
-        )
-        picked = np.floor(at + real(0.5) if form == "align_corners" else at)
+    for real in ("float32", "float64"):
+        step = np.array(size - ends, real) / (count - ends)
+        at = (np.arange(count).astype(real) + offset) * step
+        picked = np.floor(at + 0.5 if form == "align_corners" else at)
         if not np.array_equal(picked.clip(0, size - 1), places):
             return False
     return True

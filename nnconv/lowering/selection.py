@@ -3,7 +3,6 @@
 This is where `dequantize, op, quantize` becomes one 8-bit operation.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from nnconv.errors import Refusal
@@ -15,7 +14,8 @@ from nnconv.lowering.calls.site import RULES, Bias, Call, Site, Use
 from nnconv.lowering.constants import constant, parameter, quantized_bias, quantized_type
 from nnconv.lowering.eight_bit import TAKES_ACTIVATION
 from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
-from nnconv.lowering.storage import EXACT_IN_FLOAT, Storage, natural_code, operand_shape
+from nnconv.lowering.precision import Precision
+from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage, natural_code, operand_shape
 from nnconv.lowering.target import FLOAT, HALF, SIGNED, UNSIGNED
 from nnconv.spec.checks import Violation, output_quantization
 from nnconv.spec.enums import Op, OperandCode
@@ -41,15 +41,16 @@ class _Tail(NamedTuple):
 
 
 class Selector:
-    def __init__(self, graph: Graph, storage: Storage, in_half: Callable[[Node], bool]) -> None:
-        self.graph, self.storage, self.in_half = graph, storage, in_half
+    def __init__(self, graph: Graph, storage: Storage, precision: Precision) -> None:
+        self.graph, self.storage, self.precision = graph, storage, precision
         self.writer, self.target = storage.writer, storage.target
         self._memo: dict[object, object] = {}
         self._constants: dict[tuple[Value, OperandType], Operand] = {}
         self._is_quantized = ops.snap in graph.ops
 
     def write(self, node: Node) -> None:
-        tail, faults = self._tail(node), {}
+        tail = self._tail(node)
+        faults: dict[OperandCode, Violation] = {}
         for code in self._codes(node):
             site = Site(self.graph, self.storage, node, code, tail.activation, self._memo)
             for call in RULES[node.op](site, *node.inputs, **node.attrs):
@@ -81,24 +82,25 @@ class Selector:
         data = node.inputs[1:] if node.op is ops.select else node.inputs
         live = [x for x in data if x.const is None and x.dtype == data[0].dtype]
         if not data[0].is_float:
-            held = [type.code for x in live for type in self.storage.held(x)]
-            is_carried = bool(held) and natural_code(data[0]) not in held
-            prefers_carrier = is_carried and (node.op.moves or node.op in _ONLY_COMPARE)
-            return [natural_code(data[0]), FLOAT][:: -1 if prefers_carrier else 1]
-        codes = [HALF, FLOAT] if self.in_half(node) else [FLOAT]
-        if all([x.quant and x.quant.is_plain for x in live or data[:1]]):  # noqa: C419
+            codes = [natural_code(data[0]), FLOAT]
+            held = [{type.code for type in self.storage.held(x)} for x in live]
+            is_carried = {FLOAT} in held and all(FLOAT in forms for forms in held)
+            only_picks = node.op.moves or node.op in _ONLY_COMPARE or node.op is ops.select
+            return codes[::-1] if is_carried and only_picks else codes
+        codes = [HALF, FLOAT] if self.precision.in_half(node) else [FLOAT]
+        on_grids = all(x.quant and x.quant.is_plain for x in live or data[:1])
+        if on_grids and not self.precision.in_float(node):
             return [self.target.eight_bit, *codes]
         return codes
 
     def _tell_of_float(self, node: Node, fault: Violation | None) -> None:
-        notice, layer = self.graph.journal.notice, node.origin.name
-        weights = node.inputs[1] if node.op in _WEIGHTED else None
-        if weights is not None and weights.quant and not node.inputs[0].quant and not fault:
-            if not self._is_quantized:
-                notice("hybrid", _HYBRID, layer)
-                return
+        journal, layer = self.graph.journal, node.origin.name
         if self._is_quantized:
-            notice("float", fault.rule if fault else "its input is not quantized", layer)
+            journal.notice("float", fault.rule if fault else "its input is not quantized", layer)
+        elif node.op in _WEIGHTED and node.inputs[1].quant:
+            told = [layers for (kind, _), layers in journal.notices.items() if kind == "hybrid"]
+            if not any(layer in layers for layers in told):
+                journal.notice("hybrid", _HYBRID, layer)
 
     def _write(self, site: Site, call: Call, tail: _Tail) -> None:
         storage, writer, node = self.storage, self.writer, site.node
@@ -189,4 +191,4 @@ class Selector:
             index, result = self.storage.rescale(index, wanted), tail.rounded
         self.storage.put(result, index)
         if result is not tail.result:
-            self.storage.share(tail.result, result)  # so that the fused clip is known to be done
+            self.storage.holdings[tail.result] = Holdings()  # it is done, though held nowhere

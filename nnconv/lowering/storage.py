@@ -17,6 +17,7 @@ from nnconv.ir.value import Value
 from nnconv.lowering.constants import constant, parameter, zero_beside
 from nnconv.lowering.target import BOOL, FLOAT, HALF, INT
 from nnconv.lowering.writer import ModelWriter
+from nnconv.spec.checks import Violation
 from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Operand, OperandType
 
@@ -165,9 +166,12 @@ class Storage:
         type = self.writer.operands[index].type
         if type == wanted:
             return index
-        if not type.scale:
-            return self.writer.add(Op.QUANTIZE, [index], wanted)
-        return self.writer.add(Op.ADD, [index, zero_beside(type), parameter(0)], wanted)
+        if type.scale:
+            try:
+                return self.writer.add(Op.ADD, [index, zero_beside(type), parameter(0)], wanted)
+            except Violation:  # the scales are too far apart for fixed point
+                index = self.writer.add(Op.DEQUANTIZE, [index], OperandType(FLOAT, type.shape))
+        return self.writer.add(Op.QUANTIZE, [index], wanted)
 
     def copy(self, index: int) -> int:
         """A model's output must be made by an operation, and be no other output."""

@@ -58,6 +58,13 @@ class Target:
         parts = [Operand(OperandType(UNSIGNED, (1,), scale)) for scale in (1, 2)]
         return self._allows(Op.CONCATENATION, [*parts, scalar(0)], OperandType(UNSIGNED, (2,), 1))
 
+    @property
+    def layers_refine(self) -> bool:
+        """Whether a layer's result may have a finer scale than data times weights."""
+        matrix, bias = OperandType(UNSIGNED, (1, 1), 1), OperandType(INT, (1,), 1)
+        inputs = [Operand(matrix), Operand(matrix), Operand(bias), scalar(0)]
+        return self._allows(Op.FULLY_CONNECTED, inputs, matrix)
+
     def pools_in_8_bits(self, window: Sequence[int]) -> bool:
         x = Operand(OperandType(self.eight_bit, (1, *window, 1), 1))
         inputs = [x, *map(scalar, (2, 1, 1, window[1], window[0], 0))]

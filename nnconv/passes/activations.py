@@ -116,6 +116,8 @@ def small_power(site: Site, x: Value, y: Value) -> Value | None:
     match y.scalar():
         case 2:
             return x * x
+        case 3:
+            return x * x * x
         case 0.5:
             return site.b.sqrt(x)
         case -0.5:

@@ -26,6 +26,8 @@ def softmax_guard(site: Site, condition: Value, fill: Value, weights: Value) -> 
     hidden = _is_minus_infinity(b, scores, _DEEPEST)
     axis = softmax.attrs["axis"] - scores.rank
     hidden_rows = b.all(hidden, axis) if hidden.rank >= -axis else hidden
+    if hidden_rows.scalar() is not False and not scores.made_by(ops.add):
+        weights = b.softmax(b.maximum(scores, float(np.finfo(F32).min)), axis)
     return (weights * (~hidden_rows).astype(F32)).broadcast_to(site.node.output.shape)
 
 

@@ -56,10 +56,10 @@ class _Lifter(Rewriter):
                     quant: Quant = node.attrs["quant"]
                     if quant.is_plain and quant.dtype == codes.dtype:
                         return quant
-                elif node.op is ops.concat or (node.op.moves and node.inputs[0] is value):
-                    if node.output not in seen:
-                        seen.add(node.output)
-                        pending.append(node.output)
+                is_move = node.op is ops.concat or (node.op.moves and node.inputs[0] is value)
+                if is_move and node.output not in seen:
+                    seen.add(node.output)
+                    pending.append(node.output)
         return None
 
 

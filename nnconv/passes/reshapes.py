@@ -10,26 +10,19 @@ from nnconv.ir.value import Value
 from nnconv.passes.site import Site
 
 
-def _before_reshape(x: Value) -> Value:
-    node = x.made_by(ops.reshape)
-    return node.inputs[0] if node else x
-
-
 def operands_before_reshape(node: Node, inputs: Sequence[Value]) -> list[Value] | None:
     """An elementwise node's operands in the shape that they had before, if all have one."""
     shape = node.output.shape
     leader = next((x for x in inputs if x.shape == shape and x.made_by(ops.reshape)), None)
     if leader is None or (node.op is ops.snap and node.attrs["quant"].axis is not None):
         return None
-    source = _before_reshape(leader)
+    source = leader.unreshaped()
     if source.node is None or source.rank > 4:  # an input is reshaped for free
         return None
     operands = []
     for x in inputs:
         wanted = carried_shape(x.shape, shape, source.shape)
-        is_free = x.const is not None or (
-            x.made_by(ops.reshape) and _before_reshape(x).shape == wanted
-        )
+        is_free = x.const is not None or (x.made_by(ops.reshape) and x.unreshaped().shape == wanted)
         if wanted is None or not is_free:
             return None
         operands.append(x.reshape(*wanted))
@@ -40,7 +33,7 @@ def concat_before_reshape(site: Site, *parts: Value) -> Value | None:
     """Join parts that were all reshaped, as by a stack, and reshape once."""
     if not all(part.made_by(ops.reshape) for part in parts):
         return None
-    sources = [_before_reshape(part) for part in parts]
+    sources = [part.unreshaped() for part in parts]
     shape, first = site.node.output.shape, sources[0].shape
     outer = prod(shape[: site.node.attrs["axis"]])
     for axis in range(len(first) if len(first) <= 4 else 0):

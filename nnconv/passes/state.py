@@ -21,7 +21,7 @@ def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
         found = [f"{end.dtype}{list(end.value.shape)}" for end in (source, sink)]
         if found[0] != found[1]:
             raise InputError(
-                f"state: output {output_name!r} is {found[0]}, but input {input_name!r} is {found[1]}"
+                f"state: {output_name!r} is {found[0]}, but {input_name!r} is {found[1]}"
             )
         zero = sink.quant.zero_point if sink.quant else 0
         initial = np.full(sink.value.shape, zero, sink.value.dtype)

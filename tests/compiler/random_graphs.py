@@ -127,7 +127,9 @@ class RandomGraph:
         op = self.pick(["Add", "Mul", "Sub", "Div", "Max", "Mod"])
         whole = self.node(op, [whole, self.const(self.pick([3, 7, -4]))])
         whole = self.node("Transpose", [whole], perm=order) if order else whole
-        scaled = self.node("Mul", [self.node("Cast", [whole], to=TensorProto.FLOAT), self.const(0.01)])
+        scaled = self.node(
+            "Mul", [self.node("Cast", [whole], to=TensorProto.FLOAT), self.const(0.01)]
+        )
         return self.node("Add", [x, scaled], shape)
 
     def add_transpose(self, x, shape):
@@ -182,7 +184,9 @@ class RandomGraph:
         if not shape:
             return None
         mode = self.pick(["constant", "constant", "reflect", "edge"])
-        before, after = ([self.ints(0, min(n - 1, 2)) * self.ints(0, 1) for n in shape] for _ in "ba")
+        before, after = (
+            [self.ints(0, min(n - 1, 2)) * self.ints(0, 1) for n in shape] for _ in "ba"
+        )
         inputs = [x, self.const(before + after), self.const(self.pick([0.0, 0.0, 0.5]))]
         return self.node("Pad", inputs, np.sum([shape, before, after], axis=0), mode=mode)
 
@@ -279,7 +283,9 @@ class RandomGraph:
         n, c, h, w = shape
         if c % 4 == 0 and self.rng.random() < 0.5:
             sizes = (n, c // 4, 2 * h, 2 * w)
-            return self.node("DepthToSpace", [x], sizes, blocksize=2, mode=self.pick(["DCR", "CRD"]))
+            return self.node(
+                "DepthToSpace", [x], sizes, blocksize=2, mode=self.pick(["DCR", "CRD"])
+            )
         y = self.node("Reshape", [x, self.const([n, 2, c // 2, h, w])])
         y = self.node("Transpose", [y], perm=[0, 2, 1, 3, 4])
         return self.node("Reshape", [y, self.const(shape)], shape)

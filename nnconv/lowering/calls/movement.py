@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from nnconv.ir import ops
 from nnconv.ir.axes import around
 from nnconv.ir.types import Pair, Shape
@@ -78,7 +80,7 @@ def pad(site: Site, x: Value, *, pads: tuple[Pair, ...], mode: str, fill: float)
         yield Call(Op.PAD, [x, pads])
     elif site.code in (FLOAT, HALF):
         yield Call(Op.PAD_V2, [x, pads, float(fill)])
-    elif x.quant and x.quant.bounds[0] <= fill <= x.quant.bounds[1]:
+    elif x.quant and abs(fill - np.clip(fill, *x.quant.bounds)) < x.quant.scale / 2:
         zero = site.target.quantized_type(x.quant, ()).zero_point
         yield Call(Op.PAD_V2, [x, pads, round(fill / x.quant.scale) + zero])
 

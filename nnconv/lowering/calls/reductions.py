@@ -44,8 +44,8 @@ def top_k(site: Site, x: Value, *, k: int, last_first: bool = False) -> Iterator
 
 
 @calls(ops.softmax, ops.l2_normalize)
-def normalize(site: Site, x: Value, *, axis: int) -> Iterator[Call]:
-    op, beta = (Op.SOFTMAX, [1.0]) if site.node.op is ops.softmax else (Op.L2_NORMALIZATION, [])
+def normalize(site: Site, x: Value, *, axis: int, factor: float = 1.0) -> Iterator[Call]:
+    op, beta = (Op.SOFTMAX, [factor]) if site.node.op is ops.softmax else (Op.L2_NORMALIZATION, [])
     if axis != x.rank - 1:
         yield Call(op, [x, *beta, axis])
         return

@@ -72,7 +72,7 @@ RULES: dict[OpDef, Callable[..., Iterator[Call]]] = {}
 
 
 def calls(*ops: OpDef) -> Callable[[Rule], Rule]:
-    """The rule takes a site with the node's inputs and attributes, and yields its best call first."""
+    """A rule takes a site, the inputs and the attributes, and yields its best call first."""
 
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(ops, rule))

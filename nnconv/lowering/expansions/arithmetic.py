@@ -10,7 +10,7 @@ from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer, expands
 from nnconv.spec.enums import FuseCode, Op
 
-FUSED_CLIPS = {(0, inf): FuseCode.RELU, (-1, 1): FuseCode.RELU1, (0, 6): FuseCode.RELU6}
+FUSED_CLIPS = {(0.0, inf): FuseCode.RELU, (-1, 1): FuseCode.RELU1, (0, 6): FuseCode.RELU6}
 # A clip made of shifts loses the digits below those of its bounds, so they must be small.
 _LARGEST_SHIFT = 100
 # An 8-bit gate is off by up to 0.006 after the product, which a finer grid would show.
