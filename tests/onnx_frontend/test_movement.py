@@ -78,6 +78,36 @@ CASES = [
         i=np.array([3, 1]),
         opset=24,
     ),
+    *[
+        case(
+            f'y = ScatterElements <axis=1, reduction="{how}"> (x, i, u)',
+            x=X,
+            i=form(ints(2, 3, 4, low=-4, high=3)),
+            u=f32(2, 3, 4),
+        )
+        for how in REDUCTIONS
+        for form in (fixed, np.asarray)
+    ],
+    *[
+        case(
+            f"e = {spread} y = ScatterElements <axis=2> (x, e, u)",
+            x=f32(1, 8, 512, 64),
+            i=np.array([7, 500]).reshape(1, 1, 2, 1),
+            s=[1, 8, 2, 64],
+            u=f32(1, 8, 2, 64),
+            z=fixed(np.arange(64) % 2 + np.zeros((8, 1, 1), int)),
+        )
+        for spread in ("Expand(i, s)", "Add(i, z)")
+    ],
+    *[
+        case(
+            f'y = TfIdfVectorizer <mode="{mode}", min_gram_length=1, max_gram_length=2, '
+            "max_skip_count=1, pool_int64s=[1, 2, 0, 1, 2, 2], ngram_counts=[0, 2], "
+            "ngram_indexes=[3, 0, 1, 2], weights=[0.5, 1.5, 2.0, 3.0]> (x)",
+            x=ints(2, 9, low=0, high=2),
+        )
+        for mode in ("TF", "IDF", "TFIDF")
+    ],
     case("y = OneHot <axis=0> (i, d, v)", i=np.array([[-1, 2], [9, 0]]), d=4, v=[0.5, 2.0]),
     case("y = ReverseSequence(x, n)", x=X, n=np.array([1, 3, 2, 3])),
     case("y = ReverseSequence <batch_axis=0, time_axis=1> (x, n)", x=X, n=[4, 1, 2]),

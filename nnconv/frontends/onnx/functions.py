@@ -12,8 +12,10 @@ from onnx import (
     defs,
     helper,
 )
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
-from nnconv.errors import Refusal
+from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.onnx.registry import require_understood
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode, plain_domain, read_nodes
 from nnconv.frontends.onnx.tensors import Stored
@@ -78,7 +80,10 @@ def definition(schema: Any, node: SourceNode, inputs: Sequence[Any], opset: int)
     if by_context:
         types = [_type_of(x).SerializeToString() for x in inputs]
         call = node.proto.SerializeToString()
-        data = schema.get_context_dependent_function_with_opset_version(version, call, types)
+        try:
+            data = schema.get_context_dependent_function_with_opset_version(version, call, types)
+        except (InferenceError, ValidationError, RuntimeError) as error:
+            raise ModelError(str(error)) from error
     else:
         data = schema.get_function_with_opset_version(version)
     function = FunctionProto.FromString(data)

@@ -18,6 +18,7 @@ from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode, element_type
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import Array
+from nnconv.ir.value import Value
 
 MICROSOFT, MACHINE_LEARNING = "com.microsoft", "ai.onnx.ml"
 
@@ -52,9 +53,14 @@ class Site(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """`forms` has each attribute's annotation, and `known` how to read each constant input."""
+    """What an importer takes.
+
+    `tensors` lists the inputs that must be tensors, `forms` has each attribute's annotation, and
+    `known` tells how to read each constant input.
+    """
 
     input_counts: range
+    tensors: Sequence[int]
     forms: Mapping[str, Any]
     required: frozenset[str]
     known: Sequence[tuple[int, str, Callable[[Array], Any]]]
@@ -75,6 +81,7 @@ def _signature(function: Callable[..., Any]) -> Signature:
     fewest = sum(p.default is p.empty for p in inputs)
     return Signature(
         range(fewest, maxsize if is_variadic else len(inputs) + 1),
+        [position for position, p in enumerate(inputs) if p.annotation is Value],
         {name: Any for _, name, _ in readers} | {p.name: p.annotation for p in keywords},
         frozenset(p.name for p in keywords if p.default is p.empty),
         readers,
@@ -113,7 +120,7 @@ class Importer:
     def __call__(
         self, b: Builder, site: Site, inputs: list[Any], attributes: dict[str, Any]
     ) -> Any:
-        counts, forms, required, readers, takes_site = self.signature
+        counts, tensors, forms, required, readers, takes_site = self.signature
         if not attributes.keys() <= forms.keys():
             attributes = {k: v for k, v in attributes.items() if k not in _MEANINGLESS}
             require_understood(attributes, forms)
@@ -133,6 +140,9 @@ class Importer:
                 inputs[position] = read(known(inputs[position], f"the input {name!r}"))
         if given not in counts:
             raise ModelError(f"it cannot take {len(inputs)} inputs")
+        for position in tensors:
+            if not isinstance(inputs[position], Value):
+                raise ModelError(f"its input {position} is not a tensor")
         if takes_site:
             return self.function(b, *inputs, **attributes, site=site)
         return self.function(b, *inputs, **attributes)

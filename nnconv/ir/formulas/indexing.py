@@ -125,28 +125,40 @@ def scatter_elements(
     """The inverse of `gather_elements`."""
     if updates.shape != indices.shape:
         raise ModelError(f"updates of shape {list(updates.shape)} do not suit the indices")
-    places = _element_numbers(b, indices, x.shape, x.axis(axis))
-    return _scatter(b, x, x.shape, places, updates, reduction)
+    axis, count = x.axis(axis), indices.shape[axis]
+    if indices.const is not None:
+        places = _element_numbers(b, indices, x.shape, axis)
+        return _scatter(b, x, x.shape, places, updates, reduction)
+    reached = x[tuple(slice(None if i == axis else n) for i, n in enumerate(indices.shape))]
+    lines, length = reached.moveaxis(axis, -1), x.shape[axis]
+    node = indices.made_by(ops.tile)
+    if node and node.inputs[0].size == node.inputs[0].shape[axis] == count:
+        # torch's index_copy has the same indices on every line.
+        rows, places = reached.moveaxis(axis, 0), node.inputs[0].reshape(-1, 1)
+        result = scatter_nd(b, rows, places, updates.moveaxis(axis, 0), reduction)
+        return replace_box(b, x, result.moveaxis(0, axis), [0] * x.rank)
+    result = scatter_rows(
+        b,
+        lines.reshape(-1, length, 1),
+        from_front(b, indices, length).moveaxis(axis, -1).reshape(-1, count),
+        updates.moveaxis(axis, -1).reshape(-1, count, 1),
+        reduction,
+    )
+    return replace_box(b, x, result.reshape(*lines.shape).moveaxis(-1, axis), [0] * x.rank)
 
 
 def _scatter(
     b: Builder, x: Value, picked: Shape, places: Value, updates: Value, reduction: Reduction
 ) -> Value:
+    """`places` are flat positions on the leading axes, whose sizes are `picked`."""
     if not updates.size:
         return x
-    if reduction != "none" and x.dtype == BOOL:
-        return _scatter(b, x.astype(F32), picked, places, updates.astype(F32), reduction) > 0
     rest = x.shape[len(picked) :]
     if places.const is not None and reduction == "none" and (box := _box(places.const, picked)):
         starts, sizes = box
         return replace_box(b, x, updates.reshape(*sizes, *rest), starts + (0,) * len(rest))
-    rows, places = x.reshape(prod(picked), -1), places.reshape(-1)
-    updates = updates.reshape(places.size, -1)
-    if reduction == "none":
-        result = b.gather(b.concat([rows, updates], 0), _last_writers(b, places, rows.shape[0]))
-    else:
-        result = _reduce_into(b, rows, places, updates, reduction)
-    return result.reshape(*x.shape)
+    rows, updates = x.reshape(1, prod(picked), -1), updates.reshape(1, places.size, -1)
+    return scatter_rows(b, rows, places.reshape(1, -1), updates, reduction).reshape(*x.shape)
 
 
 def _box(places: Array, shape: Shape) -> tuple[Shape, Shape] | None:
@@ -170,35 +182,50 @@ def replace_box(b: Builder, x: Value, update: Value, starts: Sequence[int]) -> V
     return update
 
 
-def _matches(b: Builder, places: Value, count: int, width: int = 1) -> Value:
-    """[count, updates]: whether each update is aimed at each row."""
-    if (comparisons := count * places.size * width) > MAX_COMPARISONS:
+def scatter_rows(
+    b: Builder, rows: Value, places: Value, updates: Value, reduction: Reduction = "none"
+) -> Value:
+    """Write updates [tables, n, width] into rows [tables, length, width] at places [tables, n]."""
+    width = rows.shape[-1]
+    if reduction == "none":
+        sources = b.concat([rows.reshape(-1, width), updates.reshape(-1, width)], 0)
+        return b.gather(sources, _last_writers(b, places, rows.shape[1]))
+    if rows.dtype == BOOL:
+        return scatter_rows(b, rows.astype(F32), places, updates.astype(F32), reduction) > 0
+    if reduction == "mean":
+        one, ones = (b.full((*x.shape[:2], 1), 1, x.dtype) for x in (rows, updates))
+        terms = scatter_rows(b, one, places, ones, "add")
+        total = scatter_rows(b, rows, places, updates, "add")
+        return total / terms if rows.is_float else total // terms
+    return _reduce_into(b, rows, places, updates, reduction)
+
+
+def _matches(b: Builder, places: Value, length: int, width: int = 1) -> Value:
+    """[tables, length, n]: whether each update is aimed at each row."""
+    if (comparisons := length * places.size * width) > MAX_COMPARISONS:
         rule = f"a scatter at run-time indices makes at most {MAX_COMPARISONS:,} comparisons"
         raise Refusal(rule, f"{comparisons:,}", _REMEDY)
-    return b.equal(places[None], np.arange(count)[:, None])
+    return b.equal(places[:, None], np.arange(length)[:, None])
 
 
-def _last_writers(b: Builder, places: Value, count: int) -> Value:
-    """For each row, its own number, or `count` plus that of the last update aimed at it."""
-    check_constant_size([count], 8)
-    own, writers = np.arange(count), count + np.arange(places.size)
+def _last_writers(b: Builder, places: Value, length: int) -> Value:
+    """For each row, its own number or its last update's. Updates are numbered after the rows."""
+    tables = places.shape[0]
+    check_constant_size((tables, length), 8)
+    own = np.arange(tables * length).reshape(tables, length)
+    writers = own.size + np.arange(places.size).reshape(places.shape)
     if places.const is not None:
-        own[places.const] = writers
+        np.put_along_axis(own, places.const, writers, 1)
         return b.const(own)
-    require_exact(places, count + places.size)
-    latest = b.max(_matches(b, places, count).astype(F32) * writers, 1, keepdims=False)
+    require_exact(places, own.size + places.size)
+    latest = b.max(_matches(b, places, length).astype(F32) * writers[:, None], 2, keepdims=False)
     return b.cast(b.maximum(latest, own), I32, fits=True)
 
 
 def _reduce_into(
     b: Builder, rows: Value, places: Value, updates: Value, reduction: Reduction
 ) -> Value:
-    count, width = rows.shape
-    if reduction == "mean":
-        ones = (b.full((n, 1), 1, rows.dtype) for n in (count, places.size))
-        terms = _reduce_into(b, next(ones), places, next(ones), "add")
-        total = _reduce_into(b, rows, places, updates, "add")
-        return total / terms if rows.is_float else total // terms
+    tables, length, width = rows.shape
     low, high = (-inf, inf) if rows.is_float else _integer_bounds(rows)
     combine, reduce, neutral = {
         "add": (b.add, b.sum, 0),
@@ -207,13 +234,14 @@ def _reduce_into(
         "min": (b.minimum, b.min, high),
     }[reduction]
     if places.const is not None:
-        padded = b.concat([updates, b.full((1, width), neutral, rows.dtype)], 0)
-        aimed = b.gather(padded, _updates_by_row(places.const, count))
-    elif reduction == "add":
-        return rows + _matches(b, places, count).astype(rows.dtype) @ updates
+        flat = (places.const + np.arange(tables)[:, None] * length).ravel()
+        padded = b.concat([updates.reshape(-1, width), b.full((1, width), neutral, rows.dtype)], 0)
+        aimed = b.gather(padded, _updates_by_row(flat, tables * length).reshape(tables, length, -1))
+    elif reduction == "add" and tables == 1:
+        return rows + _matches(b, places, length).astype(rows.dtype) @ updates
     else:
-        aimed = b.select(_matches(b, places, count, width)[..., None], updates[None], neutral)
-    return combine(rows, reduce(aimed, 1, keepdims=False))
+        aimed = b.select(_matches(b, places, length, width)[..., None], updates[:, None], neutral)
+    return combine(rows, reduce(aimed, 2, keepdims=False))
 
 
 def _integer_bounds(x: Value) -> tuple[float, float]:

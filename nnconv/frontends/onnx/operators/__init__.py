@@ -14,6 +14,7 @@ from nnconv.frontends.onnx.operators import (  # noqa: F401
     legacy,
     linear,
     microsoft,
+    ngrams,
     normalization,
     pooling,
     quantization,

@@ -25,7 +25,7 @@ class Grid(NamedTuple):
         scale, zero = self.scale.const, 0 if self.zero_point is None else self.zero_point.const
         if scale is None or zero is None or dtype.kind == "f" or self.block:
             return None
-        if max(np.ndim(np.squeeze(part)) for part in (scale, zero)) > 1:
+        if any(np.ndim(part) > 1 and np.size(part) > 1 for part in (scale, zero)):
             return None
         if not (np.isfinite(scale) & (scale > 0)).all():
             return None

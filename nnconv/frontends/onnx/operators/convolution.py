@@ -29,6 +29,8 @@ def steps(
 ) -> Steps:
     count = len(sizes)
     strides, dilations = strides or [1] * count, dilations or [1] * count
+    if min(*window, *strides, *dilations) < 1:
+        raise ModelError("windows, strides and dilations must be positive")
     if auto_pad.startswith("SAME"):
         pairs = windows.same_pads(sizes, window, strides, dilations, auto_pad == "SAME_LOWER")
     elif auto_pad == "VALID" or not pads:

@@ -84,7 +84,7 @@ def identity(b: Builder, x: Any = None) -> Any:
 
 @imports("Dropout", since=1)
 def dropout_by_attributes(
-    b: Builder, x: Value, *, ratio: float = 0.5, is_test: Flag = 1, site: Site
+    b: Builder, x: Value, *, ratio: float = 0.5, is_test: Literal[1] = 1, site: Site
 ) -> tuple[Value, ...]:
     return dropout(b, x, site=site)
 

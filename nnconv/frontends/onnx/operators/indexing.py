@@ -62,14 +62,13 @@ def tensor_scatter(
     axis = cache.axis(axis)
     batch, length, count = cache.shape[0], cache.shape[axis], update.shape[axis]
     starts = b.full([batch], 0, I64) if write_indices is None else write_indices
-    check_constant_size(cache.shape[: axis + 1], 8)
-    places = starts.reshape(batch, 1, 1) + np.arange(count)
+    places = starts.reshape(batch, 1) + np.arange(count)
     if mode == "circular":
         places = math.floor_mod(b, places, length)
-    caches = np.arange(prod(cache.shape[:axis])).reshape(batch, -1, 1)
-    rows = (places + caches * length).reshape(-1, 1)
-    flat = cache.reshape(caches.size * length, -1)
-    return indexing.scatter_nd(b, flat, rows, update.reshape(rows.size, -1)).reshape(*cache.shape)
+    heads = prod(cache.shape[1:axis])
+    places = b.tile(places[:, None], (1, heads, 1)).reshape(-1, count)
+    rows, updates = (x.reshape(batch * heads, x.shape[axis], -1) for x in (cache, update))
+    return indexing.scatter_rows(b, rows, places, updates).reshape(*cache.shape)
 
 
 @imports("ReverseSequence")

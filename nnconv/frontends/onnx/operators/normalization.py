@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnconv.frontends.onnx.registry import Flag, imports
+from nnconv.frontends.onnx.registry import Flag, Site, imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import normalization, windows
 from nnconv.ir.formulas.normalization import scale_and_shift
@@ -31,12 +31,13 @@ def batch_normalization(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: Flag = 0,
-    is_test: Flag = 1,
+    is_test: Literal[1] = 1,
     spatial: Flag = 1,
+    site: Site,
 ) -> tuple[Value, ...]:
     running: tuple[Value, ...] = ()
-    if training_mode:
-        axes, before = [0, *range(2, x.rank)], (mean, variance)
+    if training_mode or any(site.node.outputs[1:]):  # before opset 14, only the outputs tell
+        axes, before = [0, *range(2, x.rank)] if spatial else [0], (mean, variance)
         centred = x - b.mean(x, axes)
         mean, variance = b.mean(x, axes, False), b.mean(centred * centred, axes, False)
         pairs = zip(before, (mean, variance), strict=True)

@@ -74,10 +74,10 @@ def qlinear_conv(
     b: Builder,
     x: Value,
     x_scale: Value,
-    x_zero: Value,
+    x_zero: Value | None,
     weights: Value,
     w_scale: Value,
-    w_zero: Value,
+    w_zero: Value | None,
     y_scale: Value,
     y_zero: Value,
     bias: Value | None = None,
@@ -93,10 +93,10 @@ def qlinear_matmul(
     b: Builder,
     x: Value,
     x_scale: Value,
-    x_zero: Value,
+    x_zero: Value | None,
     weights: Value,
     w_scale: Value,
-    w_zero: Value,
+    w_zero: Value | None,
     y_scale: Value,
     y_zero: Value,
 ) -> Value:
@@ -159,7 +159,10 @@ def dynamic_matmul(
     bias: Value | None = None,
 ) -> Value:
     b.notice("hybrid", HYBRID)
-    y = x @ dequantize(b, weights, Grid(scale, zero, axis=-1))
+    if scale.rank > 1 and scale.size > 1:
+        y = x @ centred(b, weights, zero, -1) * scale
+    else:
+        y = x @ dequantize(b, weights, Grid(scale, zero, axis=-1))
     return y if bias is None else y + bias
 
 

@@ -26,6 +26,7 @@ Transformation = Literal[
 ]
 Nearest = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 Policy = Literal["stretch", "not_larger", "not_smaller"]
+_BYTES_FOR_A_PLACE = 64  # its taps and their weights
 _TIE = 1e-6  # onnxruntime takes a place this near to a half as a tie
 
 
@@ -39,7 +40,7 @@ class Stretch(NamedTuple):
 
     def places(self, transformation: Transformation, dtype: type = np.float64) -> Array:
         """The source coordinate of each output cell."""
-        check_constant_size([self.length], 8)
+        check_constant_size([self.length], _BYTES_FOR_A_PLACE)
         size, length, scale, (start, end) = self
         cells: Array = np.arange(length, dtype=dtype)
         match transformation:

@@ -105,10 +105,10 @@ def _pooled_samples(
 ) -> Value:
     """[boxes, *size, channels], from boxes given as (row, column) starts and spans."""
     count, (_, height, width, channels) = starts.shape[0], image.shape
+    check_constant_size((*size, *samples), 64)
     by_axis = []
     for axis, limit in enumerate((height, width)):
         points = size[axis] * samples[axis]
-        check_constant_size([points], 8)
         at = starts[:, axis, None] + spans[:, axis, None] * ((np.arange(points) + 0.5) / points)
         at = at.reshape(count, 1, points) if axis else at.reshape(count, points, 1)
         counted, inside = ((at >= -1) & (at <= limit)).astype(F32), b.clip(at, 0, limit - 1)

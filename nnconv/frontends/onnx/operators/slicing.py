@@ -55,7 +55,11 @@ def slice_by_attributes(
     return slice_(b, x, b.const(starts), b.const(ends), axes)
 
 
-@imports("Slice", since=10, limits="the result's size must be known at conversion")
+@imports(
+    "Slice",
+    since=10,
+    limits="a start that is not constant needs an end at a constant distance, within the tensor",
+)
 def slice_(
     b: Builder,
     x: Value,
