@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnconv import interface
 from nnconv.errors import Blocker, InputError, UnsupportedError
+from nnconv.frontends import torch
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.options import ImportOptions, require_known
 from nnconv.ir import ops
@@ -18,10 +20,14 @@ from nnconv.ir.graph import Graph
 from nnconv.ir.types import I8, U8
 from nnconv.lowering import Target, emit, legalize
 from nnconv.passes import simplify
+from nnconv.passes.camera import Camera, take_pixels
 from nnconv.passes.state import tie_state
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce
 from nnconv.spec.enums import FeatureLevel
+
+if TYPE_CHECKING:
+    from nnconv.quantize.settings import Settings
 
 logger = logging.getLogger(__name__)
 API_LEVELS = (27, 28, 29, 30, 31, 33)
@@ -43,6 +49,18 @@ def convert(
     quantize: str | None = None,
     calibration: Any = None,
     keep_float: Iterable[str] = (),
+    range_method: str | None = None,
+    error_budget: float | None = None,
+    allow_float: bool = True,
+    camera: bool = False,
+    mean: interface.PerChannel = (),
+    std: interface.PerChannel = (),
+    bgr: bool = False,
+    quantized_inputs: bool = False,
+    quantized_outputs: bool = False,
+    rename_outputs: Mapping[str, str] | None = None,
+    labels: interface.Labels | None = None,
+    metadata: Mapping[str, bytes | str] | None = None,
     progress: Progress | None = None,
 ) -> Program:
     """Convert a whole model, or raise `UnsupportedError` with every node that is in the way.
@@ -57,8 +75,18 @@ def convert(
         state: Outputs that feed inputs on the next run, as {output: input}.
         signature: Which of a TFLite model's signatures to convert.
         custom_ops: Formulas `f(builder, *inputs, **attributes)` by operator name.
-        quantize: "uint8" or "int8", with `calibration` data, or "float16".
-        keep_float: Glob patterns of source layers to leave unquantized.
+        quantize: "uint8", "int8" or "float16".
+        calibration: Typical inputs: a DataLoader, an iterable of {name: array}, or a path.
+        keep_float: Glob patterns of source layers or torch modules to leave unquantized.
+        range_method: "least-error" (the default), "min-max" or "percentile".
+        error_budget: The RMS error allowed in each output, as a share of its RMS. The fewest
+            layers that meet it stay in float.
+        allow_float: If false, each operation that would stay in float is a blocker.
+        camera: Image inputs take uint8 NHWC pixels, in RGB order. The model gets
+            (pixel - `mean`) / `std`, in BGR order if `bgr`.
+        quantized_inputs: Take 8-bit codes in place of floats; `quantized_outputs` gives them.
+        rename_outputs: New names by old ones.
+        labels: Class names, or a file of them, to carry along, as `metadata` does other files.
         progress: Called with (task, done, total) as the work goes on.
     """
     level = _feature_level(api_level)
@@ -71,19 +99,40 @@ def convert(
         signature,
         custom_ops or {},
     )
+    tuning = {"range_method": range_method, "error_budget": error_budget}
+    settings = _settings(quantize, calibration, _names(keep_float), allow_float, tuning)
+    files = interface.attachments(labels, metadata or {})
     announce(progress, "Importing")
-    graph = _import(source, options)
-    if state and not graph.journal.blockers:
-        require_known(state, [t.name for t in graph.outputs], "state", "output")
-        require_known(state.values(), [t.name for t in graph.inputs], "state", "input")
-        graph = tie_state(graph, state)
+    graph = _tied(_import(source, example_inputs, options), state)
+    cameras = interface.cameras_for(graph, camera, mean, std, bgr)
+    samples = interface.calibration_samples(calibration, graph.inputs, cameras)
     announce(progress, "Simplifying")
-    graph = simplify(graph)
+    has_scales = ops.snap in graph.ops
+    graph = simplify(take_pixels(graph, cameras) if cameras else graph)
     announce(progress, "Lowering")
-    program = _lower_or_explain(lambda level: _lower(graph, level), graph, level)
+    # Even where it is only a step on the way, the float program finds the blockers in good time.
+    program = _lower_or_explain(lambda level: _lower(graph, level, quantize), graph, level)
+    interface.check_new_names(program, rename_outputs or {})
+    if settings and not (has_scales and samples is None and settings.only_names_8_bits):
+        from nnconv.quantize.pipeline import quantize_graph
+
+        del program
+        program = quantize_graph(graph, level, settings, samples, progress)
+    if not allow_float:
+        from nnconv.quantize.floats import refuse_floats
+
+        refuse_floats(program, in_half=quantize == "float16")
+    if quantized_inputs:
+        program = interface.leave_quantized(program, "inputs", quantize)
+    if quantized_outputs:
+        program = interface.leave_quantized(program, "outputs", quantize)
     for notice in program.notices:
         logger.info("%s", notice.text)
-    return replace(program, options=_recorded(options, state, quantize))
+    return replace(
+        interface.renamed(program, rename_outputs or {}),
+        options={**_recorded(options, state, quantize, cameras, rename_outputs), **program.options},
+        metadata={**program.metadata, **files},
+    )
 
 
 def _feature_level(api_level: int) -> FeatureLevel:
@@ -92,13 +141,34 @@ def _feature_level(api_level: int) -> FeatureLevel:
     return FeatureLevel.of_api_level(int(api_level))
 
 
-def _names(names: Sequence[str] | None) -> list[str] | None:
+def _settings(
+    quantize: str | None,
+    calibration: Any,
+    keep_float: list[str] | None,
+    allow_float: bool,
+    tuning: Mapping[str, Any],
+) -> "Settings | None":
+    tuning = {name: value for name, value in tuning.items() if value is not None}
+    if quantize is None:
+        given = [*tuning, *["keep_float"] * bool(keep_float)]
+        if calibration is not None or given:
+            option = given[0] if given else "calibration"
+            raise InputError(f"{option} has no effect without quantize= (--quantize)")
+        return None
+    from nnconv.quantize.settings import Settings
+
+    return Settings(quantize, tuple(keep_float or ()), allow_float=allow_float, **tuning)
+
+
+def _names(names: Iterable[str] | None) -> list[str] | None:
     return [names] if isinstance(names, str) else list(names) if names else None
 
 
-def _import(source: Any, options: ImportOptions) -> Graph:
+def _import(source: Any, example_inputs: Any, options: ImportOptions) -> Graph:
     """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
-    if isinstance(source, str | os.PathLike):
+    if torch.is_module(source):
+        source = torch.export(source, example_inputs)
+    elif isinstance(source, str | os.PathLike):
         source = Path(source)
     elif isinstance(source, bytearray | memoryview):
         source = bytes(source)
@@ -114,10 +184,18 @@ def _import(source: Any, options: ImportOptions) -> Graph:
     return import_onnx(source, options)
 
 
-def _lower(graph: Graph, level: FeatureLevel) -> Program:
+def _tied(graph: Graph, state: Mapping[str, str] | None) -> Graph:
+    if not state or graph.journal.blockers:
+        return graph
+    require_known(state, [t.name for t in graph.outputs], "state", "output")
+    require_known(state.values(), [t.name for t in graph.inputs], "state", "input")
+    return tie_state(graph, state)
+
+
+def _lower(graph: Graph, level: FeatureLevel, quantize: str | None) -> Program:
     graph = replace(graph, journal=graph.journal.copy())
     types = Counter(node.attrs["quant"].dtype for node in graph.nodes if node.op is ops.snap)
-    target = Target(level, signed=types[I8] > types[U8])
+    target = Target(level, signed=quantize == "int8" if quantize else types[I8] > types[U8])
     return emit(legalize(graph, target), target)
 
 
@@ -147,7 +225,11 @@ def _with_remedy(blocker: Blocker, remedy: str) -> Blocker:
 
 
 def _recorded(
-    options: ImportOptions, state: Mapping[str, str] | None, quantize: str | None
+    options: ImportOptions,
+    state: Mapping[str, str] | None,
+    quantize: str | None,
+    cameras: Mapping[str, Camera],
+    new_names: Mapping[str, str] | None,
 ) -> dict[str, Any]:
     """What `verify` needs in order to run the source in the same way."""
     recorded = {
@@ -159,5 +241,10 @@ def _recorded(
         "state": dict(state or {}),
         "signature": options.signature,
         "quantize": quantize,
+        "camera": {
+            name: {"mean": list(c.mean), "std": list(c.std), "bgr": c.bgr, "layout": c.layout}
+            for name, c in cameras.items()
+        },
+        "rename_outputs": dict(new_names or {}),
     }
     return {name: value for name, value in recorded.items() if value}

@@ -1,0 +1,152 @@
+"""Choose the grid of each computed value, within NNAPI's rules on scales."""
+
+from collections.abc import Sequence
+from math import inf, prod
+
+from nnconv.ir import ops
+from nnconv.ir.builder import NO_PADS
+from nnconv.ir.graph import Graph, Node
+from nnconv.ir.types import Quant
+from nnconv.ir.value import Value
+from nnconv.lowering import Target
+from nnconv.lowering.expansions.reductions import as_windows
+from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, reals
+from nnconv.quantize.plan import OPERATIONS, Plan, fused_clip, only_moves
+from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
+from nnconv.quantize.running import Seen
+from nnconv.spec.checks import output_quantization
+from nnconv.spec.enums import Op
+
+# Rounding to the result's grid before one of these loses nothing more than rounding after it.
+_PASS_ON_A_GRID = (ops.concat, ops.clip, ops.maximum, ops.minimum, ops.pad, ops.max_pool)
+_REARRANGE = (ops.reshape, ops.transpose)
+# Beyond these bounds, an op's 8-bit result no longer changes.
+_SATURATION = {ops.sigmoid: (-7.0, 7.0), ops.tanh: (-3.5, 3.5), ops.hard_swish: (-3.0, inf)}
+_FINEST_SCALE = 2.0**-60  # the product of two scales must still be a normal float32
+DEAD_SCALE = 2.0**-20  # small, so that the rules do not coarsen the layers after a dead one
+_SMALL_WINDOW = 16  # the mean of fewer cells has about the range of its input
+_MARGIN = 1.001  # the rules on scales are strict inequalities, in float32
+_WORST_FIXED_GRID = 0.05
+_MOST_UNEVEN_PARTS = 16
+
+
+def values_to_observe(plan: Plan) -> list[Value]:
+    """All that may need a grid, whichever further layers are kept in float."""
+    graph, values = plan.graph, []
+    for node in graph.nodes:
+        if plan.in_8_bits(node) and not only_moves(node):
+            values += node.inputs if not plan.is_activation(node) else ()
+            values += node.outputs if not fused_clip(graph, node) else ()
+        values += [x for x in node.inputs if plan.wants_codes(x) and x.node in plan.floats]
+    entries = [t.value for t in graph.inputs] + [state.current for state in graph.states]
+    return list(dict.fromkeys(reals(values + [x for x in entries if plan.wants_codes(x)])))
+
+
+def imposed_grid(node: Node, target: Target) -> Quant | None:
+    fixed = node.op in OPERATIONS and output_quantization(OPERATIONS[node.op], target.eight_bit)
+    return Quant.of(target.codes, *fixed) if isinstance(fixed, tuple) else None
+
+
+def float_by_data(plan: Plan, target: Target, seen: Seen) -> Reasons:
+    """The nodes whose results the samples show to be lost on the grid that they would get."""
+    reasons, before_layers = {}, set()
+    for node in reversed(plan.graph.nodes):
+        if has_weights(node) or node in before_layers:
+            before_layers.update(x.node for x in node.inputs)
+        if not plan.in_8_bits(node) or (y := node.outputs[0]) not in seen:
+            continue
+        if node in before_layers and not target.has(Op.QUANTIZE):
+            continue  # all those layers would be float too
+        grid = imposed_grid(node, target)
+        if grid and rounding_error(seen[y], grid.scale) > _WORST_FIXED_GRID:
+            reasons[node] = "the scale that NNAPI fixes for its 8-bit result is too coarse here"
+        elif node.op is ops.concat and node not in before_layers:
+            spans = [high - low for low, high in (seen[x].bounds for x in reals(node.inputs))]
+            if max(spans) > _MOST_UNEVEN_PARTS * min(filter(None, spans), default=inf):
+                reasons[node] = "it joins results whose ranges are too far apart to share a scale"
+    return reasons
+
+
+class Grids:
+    """Each range is worked out once, since an error budget asks for it many times."""
+
+    def __init__(self, graph: Graph, target: Target, seen: Seen, method: str) -> None:
+        self._graph, self._target, self._seen = graph, target, seen
+        self._method = RANGE_METHODS[method]
+        self._ranges: dict[Value, Range] = {}
+
+    def of(self, value: Value, plan: Plan) -> Quant:
+        """The grid that suits a value and what is done with it next."""
+        owner, last = self._followed(value, plan)
+        if (reader := self._graph.sole_reader(last)) and reader.op is ops.snap:
+            return reader.attrs["quant"]
+        low, high = self._useful(last, self._range(owner, last))
+        grid = Quant.covering(low, max(high, low + 255 * _FINEST_SCALE), self._target.codes)
+        return grid if low < high else grid._replace(scales=(DEAD_SCALE,))
+
+    def cuts_off(self, value: Value, plan: Plan) -> bool:
+        """Whether its grid leaves out values that would make no difference further on."""
+        owner, last = self._followed(value, plan)
+        (low, high), own = self._useful(last, self._seen[owner].bounds), self._seen[value].bounds
+        return low > own[0] or high < own[1]
+
+    def of_result(self, node: Node, inputs: Sequence[Value], y: Value, plan: Plan) -> Quant:
+        """The grid of `y`, which is the node's output after its activation."""
+        if fixed := imposed_grid(node, self._target):
+            return fixed
+        if inputs[0].quant and _keeps_its_grid(node):
+            return inputs[0].quant
+        grid = self.of(y, plan)
+        finest = _finest_scale(node, [max(x.quant.scales) for x in inputs if x.quant])
+        return Quant.of(grid.dtype, max(grid.scale, finest * _MARGIN), grid.zero_point)
+
+    def _followed(self, value: Value, plan: Plan) -> tuple[Value, Value]:
+        """The last observed value whose range will do for this one, and the last of all such."""
+        owner = value
+        while (node := self._graph.sole_reader(value)) and plan.in_8_bits(node):
+            if node.op not in _PASS_ON_A_GRID + _REARRANGE:
+                break
+            value = node.output
+            owner = value if value in self._seen else owner
+        return owner, value
+
+    def _range(self, owner: Value, last: Value) -> Range:
+        """Outputs and logits are never clipped: their largest values are the ones that count."""
+        readers = self._graph.readers(last)
+        ranks = any(node.op in (ops.softmax, ops.argmax, ops.top_k) for node in readers)
+        if ranks or last in self._graph.results:
+            return self._seen[owner].bounds
+        if owner not in self._ranges:
+            self._ranges[owner] = self._method(self._seen[owner])
+        return self._ranges[owner]
+
+    def _useful(self, value: Value, bounds: Range) -> Range:
+        reader = self._graph.sole_reader(value)
+        low, high = _SATURATION.get(reader.op, (-inf, inf)) if reader else (-inf, inf)
+        return max(bounds[0], low), min(bounds[1], high)
+
+
+def _cells(node: Node) -> int:
+    if node.op is ops.average_pool:
+        return prod(node.attrs["window"])
+    return node.inputs[0].size // node.output.size
+
+
+def _keeps_its_grid(node: Node) -> bool:
+    """A large mean does not: the lowering makes it a convolution, which can rescale."""
+    if node.op is ops.average_pool:
+        return node.attrs["pads"] != NO_PADS or _cells(node) < _SMALL_WINDOW
+    if node.op is ops.reduce_mean:
+        return not as_windows(node.inputs[0], node.attrs["axes"])
+    return node.op.moves or node.op in (ops.clip, ops.resize_linear)
+
+
+def _finest_scale(node: Node, scales: Sequence[float]) -> float:
+    """What a result's scale must exceed, given those of the node's quantized inputs."""
+    if node.op in (*LAYERS, ops.mul, ops.matmul):
+        return scales[0] * scales[1]
+    if node.op in (ops.average_pool, ops.reduce_mean):
+        return scales[0] / _cells(node)
+    if node.op is ops.reduce_sum:
+        return scales[0]
+    return max(scales) * (2**-7 if node.op is ops.hard_swish else 2**-19)

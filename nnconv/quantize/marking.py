@@ -1,0 +1,111 @@
+"""Rebuild a legal float graph with a grid on every edge and weight of its 8-bit nodes."""
+
+from nnconv.ir import ops
+from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Graph, Node, StateVariable, Terminal
+from nnconv.ir.rewrite import Rewriter
+from nnconv.ir.types import F32, Quant
+from nnconv.ir.value import Value
+from nnconv.lowering import Target
+from nnconv.quantize.grids import DEAD_SCALE, Grids
+from nnconv.quantize.hazards import LAYERS, has_weights, reals
+from nnconv.quantize.plan import Plan, fused_clip, only_moves
+from nnconv.quantize.running import Seen
+from nnconv.quantize.weights import has_per_channel, mean_shift, weight_grid
+
+
+def mark(plan: Plan, target: Target, grids: Grids, means: Seen) -> Graph:
+    """The bias of each layer whose input is in `means` is corrected."""
+    return _Marker(plan, target, grids, means).run()
+
+
+class _Marker(Rewriter):
+    def __init__(self, plan: Plan, target: Target, grids: Grids, means: Seen) -> None:
+        super().__init__(plan.graph, Builder(plan.graph.journal.copy()))
+        self._plan, self._target, self._grids, self._means = plan, target, grids, means
+        self._per_channel = has_per_channel(target)
+        self._rounded: dict[tuple[Value, Quant], Value] = {}
+
+    def enter(self, old: Terminal) -> Terminal:
+        return old._replace(value=self._enter(old.value))
+
+    def enter_state(self, old: StateVariable) -> StateVariable:
+        return old._replace(current=self._enter(old.current))
+
+    def leave_state(self, entered: StateVariable) -> StateVariable:
+        updated, grid = self.new(entered.updated), entered.current.quant
+        return entered._replace(updated=self.b.snap(updated, grid) if grid else updated)
+
+    def _enter(self, old: Value) -> Value:
+        if old.quant or not self._plan.wants_codes(old):
+            return self.enter_as_it_is(old)
+        self.renewed[old] = self.b.input(old.shape, F32, self._grids.of(old, self._plan))
+        return self.renewed[old]
+
+    def visit(self, node: Node) -> None:
+        plan = self._plan
+        if plan.in_8_bits(node) and not only_moves(node):
+            if node.output not in self.renewed:  # an activation is written with its node
+                self._write_in_8_bits(node)
+            return
+        super().visit(node)
+        for y in reals(node.outputs) if node in plan.floats else ():
+            if plan.wants_codes(y):
+                self._put(y, self._on_grid(y))
+
+    def _write_in_8_bits(self, node: Node) -> None:
+        clip = fused_clip(self.graph, node)
+        old = (clip or node).output
+        if node.op in LAYERS and has_weights(node):
+            inputs = self._layer_inputs(node, old)
+        elif node.op in (ops.concat, ops.pad):
+            inputs = self._parts(node)
+        else:
+            data = node.inputs[:2] if node.op in LAYERS else node.inputs
+            inputs = [*map(self._on_grid, data), *node.inputs[len(data) :]]
+        y = self.copy(node, *inputs)[0]
+        y = self.copy(clip, y)[0] if clip else y
+        if y.quant is None:
+            y = self.b.snap(y, self._grids.of_result(node, inputs, old, self._plan))
+        self._put(old, y)
+
+    def _put(self, old: Value, new: Value) -> None:
+        """A tensor that is cut off on purpose is no longer the source's, to be compared with it."""
+        self.renewed[old] = new
+        if new.node and not self._grids.cuts_off(old, self._plan):
+            new.alias = old.alias
+
+    def _on_grid(self, old: Value) -> Value:
+        x = self.new(old)
+        if not x.is_float or (x.quant and x.quant.is_plain):
+            return x
+        if x.const is None:
+            return self.b.snap(x, self._grids.of(old, self._plan))
+        low, high = float(x.const.min()), float(x.const.max())
+        grid = Quant.covering(low, high, self._target.codes)
+        return self._round(x, grid if low or high else grid._replace(scales=(DEAD_SCALE,)))
+
+    def _parts(self, node: Node) -> list[Value]:
+        """Padding and constants take the result's grid. The lowering rescales other parts."""
+        grid = self._grids.of(node.output, self._plan)
+        if node.op is ops.pad:
+            return [self.b.snap(self.new(node.inputs[0]), grid)]
+        parts = map(self.new, node.inputs)
+        return [x if x.quant and x.const is None else self.b.snap(x, grid) for x in parts]
+
+    def _layer_inputs(self, node: Node, result: Value) -> list[Value]:
+        old, weights, bias = node.inputs
+        x, wanted = self._on_grid(old), self._grids.of(result, self._plan)
+        assert x.quant
+        grid = weight_grid(node, x.quant, wanted, self._per_channel, self._target.codes)
+        rounded = self._round(weights, grid)
+        if old in self._means and rounded is not weights:
+            errors = rounded.known("") - weights.known("")
+            bias = self.b.const(bias.known("") - mean_shift(node, errors, self._means[old].means))
+        return [x, rounded, bias]
+
+    def _round(self, constant: Value, grid: Quant) -> Value:
+        """Weights that several layers share stay shared."""
+        if (constant, grid) not in self._rounded:
+            self._rounded[constant, grid] = self.b.snap(constant, grid)
+        return self._rounded[constant, grid]

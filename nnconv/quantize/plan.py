@@ -1,0 +1,170 @@
+"""Decide which nodes of a legal graph compute in 8 bits."""
+
+from collections.abc import Mapping
+
+from nnconv.ir import ops
+from nnconv.ir.graph import Graph, Node
+from nnconv.ir.value import Value
+from nnconv.lowering import Target
+from nnconv.lowering.eight_bit import TAKES_ACTIVATION
+from nnconv.lowering.expansions.reductions import as_windows
+from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, hazards, reals
+from nnconv.spec.enums import Op
+
+# The operation that an op needs in 8 bits. Ops that only move elements have one, unless listed.
+OPERATIONS = {
+    **dict.fromkeys((*LAYERS, ops.reduce_sum), Op.CONV_2D),
+    **dict.fromkeys((ops.average_pool, ops.reduce_mean), Op.AVERAGE_POOL_2D),
+    ops.add: Op.ADD,
+    ops.sub: Op.SUB,
+    ops.mul: Op.MUL,
+    ops.maximum: Op.MAXIMUM,
+    ops.minimum: Op.MINIMUM,
+    ops.prelu: Op.PRELU,
+    ops.select: Op.SELECT,
+    ops.clip: Op.RELU,
+    ops.sigmoid: Op.LOGISTIC,
+    ops.tanh: Op.TANH,
+    ops.hard_swish: Op.HARD_SWISH,
+    ops.softmax: Op.SOFTMAX,
+    ops.l2_normalize: Op.L2_NORMALIZATION,
+    ops.matmul: Op.BATCH_MATMUL,
+    ops.resize_linear: Op.RESIZE_BILINEAR,
+    ops.concat: Op.CONCATENATION,
+    ops.gather: Op.GATHER,
+    ops.argmax: Op.ARGMAX,
+    ops.argmin: Op.ARGMIN,
+}
+BESIDE = "it lies next to a float operation, where 8 bits would add only noise"
+AFTER = "it follows a float operation, and QUANTIZE needs API level 29"
+
+
+def fused_clip(graph: Graph, node: Node) -> Node | None:
+    """The clip that becomes this node's activation."""
+    reader = graph.sole_reader(node.output) if node.op in TAKES_ACTIVATION else None
+    return reader if reader and reader.op is ops.clip else None
+
+
+def only_moves(node: Node) -> bool:
+    """Whether it works as well on codes as on floats, and needs no grid of its own."""
+    if node.op is ops.pad:
+        return not node.attrs["fill"]
+    return (node.op.moves and not has_weights(node)) or node.op in (ops.argmax, ops.argmin)
+
+
+def float_by_nature(graph: Graph, target: Target) -> Reasons:
+    """The nodes that have no 8-bit form, or no safe one."""
+    reasons = {}
+    for node in graph.nodes:
+        if _has_reals(node) and not _has_8_bit_form(node, target):
+            reasons[node] = _lacking(node, target)
+    return {**hazards(graph), **reasons}
+
+
+def _has_reals(node: Node) -> bool:
+    return any(x.is_float for x in (*node.inputs, *node.outputs))
+
+
+def _has_8_bit_form(node: Node, target: Target) -> bool:
+    if node.op in LAYERS and (node.inputs[2].const is None or node.inputs[0].const is not None):
+        return False
+    if node.op is ops.reduce_sum and not as_windows(node.inputs[0], node.attrs["axes"]):
+        return False
+    if node.op in OPERATIONS:
+        return target.has(OPERATIONS[node.op], target.eight_bit)
+    return node.op.moves or node.op is ops.snap
+
+
+def _lacking(node: Node, target: Target) -> str:
+    if node.op in OPERATIONS and not target.has(OPERATIONS[node.op], target.eight_bit):
+        return f"{OPERATIONS[node.op].name} has no {target.codes} form at this API level"
+    return f"nnconv computes {node.op.name} only in float"
+
+
+class Plan:
+    """`floats` gives the reason for each node that computes on floats; the others use 8 bits.
+
+    Float spreads from the `needed` nodes as far as the next layers. The `kept` ones stand alone.
+    """
+
+    def __init__(self, graph: Graph, target: Target, needed: Reasons, kept: Reasons) -> None:
+        self.graph, self.floats = graph, dict(needed)
+        self._activations = {
+            clip: node for node in graph.nodes if (clip := fused_clip(graph, node))
+        }
+        self._spread()
+        self.floats.update(kept)
+        for clip, node in self._activations.items():
+            if reason := self.floats.get(node) or self.floats.get(clip):
+                self.floats[node] = self.floats[clip] = reason
+        self._wanted = self._wanted_as_codes()
+        while not target.has(Op.QUANTIZE) and self._float_downstream():
+            self._wanted = self._wanted_as_codes()
+
+    def in_8_bits(self, node: Node) -> bool:
+        return node not in self.floats and _has_reals(node) and node.op is not ops.snap
+
+    def wants_codes(self, value: Value) -> bool:
+        """Whether all that reads it, after any moves, would quantize it."""
+        return value in self._wanted
+
+    def is_activation(self, node: Node) -> bool:
+        return node in self._activations
+
+    def _spread(self) -> None:
+        floats, graph = self.floats, self.graph
+        free = [
+            node
+            for node in graph.nodes
+            if _has_reals(node)
+            and node.op is not ops.snap
+            and not has_weights(self._activations.get(node, node))
+        ]
+        for node in free:
+            if any(x.node in floats for x in reals(node.inputs)):
+                floats.setdefault(node, BESIDE)
+        for node in reversed(free):
+            readers = [reader for y in node.outputs for reader in graph.readers(y)]
+            if readers and all(reader in floats for reader in readers):
+                floats.setdefault(node, BESIDE)
+
+    def _wanted_as_codes(self) -> set[Value]:
+        graph, wanted = self.graph, set[Value]()
+        entries = [t.value for t in graph.inputs] + [state.current for state in graph.states]
+        made = [y for node in graph.nodes for y in node.outputs]
+        updates = {state.updated for state in graph.states}
+        refusing: set[Node] = set(self.floats)
+        for value in reals(reversed(entries + made)):
+            readers = graph.readers(value)
+            if readers and refusing.isdisjoint(readers) and not _is_snapped(readers):
+                wanted.add(value)
+            elif value.node and only_moves(value.node) and (readers or value not in updates):
+                refusing.add(value.node)
+        return wanted
+
+    def _float_downstream(self) -> bool:
+        """Only inputs can be quantized, so what reads a float is float. Whether any node was."""
+        graph, count = self.graph, len(self.floats)
+        entries = [t.value for t in graph.inputs] + [state.current for state in graph.states]
+        plain = {x for x in entries if not x.quant and not self._may_enter_as_codes(x)}
+        plain |= {s.current for s in graph.states if self._is_float_result(s.updated)}
+        for node in graph.nodes:
+            if any(x in plain or self._is_float_result(x) for x in reals(node.inputs)):
+                self.floats.setdefault(node, AFTER)
+        return len(self.floats) > count
+
+    def _may_enter_as_codes(self, value: Value) -> bool:
+        return value in self._wanted or _is_snapped(self.graph.readers(value))
+
+    def _is_float_result(self, value: Value) -> bool:
+        return value.node in self.floats
+
+
+def _is_snapped(readers: list[Node]) -> bool:
+    """Whether the source itself gives the value a grid."""
+    return any(reader.op is ops.snap for reader in readers)
+
+
+def by_layer(graph: Graph, reasons: Mapping[str, str]) -> Reasons:
+    """The nodes of the source layers with these names."""
+    return {node: reasons[node.origin.name] for node in graph.nodes if node.origin.name in reasons}

@@ -1,0 +1,44 @@
+"""What the user asks of quantization."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Real
+
+from nnconv.errors import InputError
+from nnconv.quantize.ranges import RANGE_METHODS
+
+TYPES = ("uint8", "int8", "float16")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `convert`. The last two are on wherever they help, but for benchmarks."""
+
+    type: str
+    keep_float: tuple[str, ...] = ()
+    range_method: str = "least-error"
+    error_budget: float | None = None
+    allow_float: bool = True
+    equalize: bool = True
+    correct_biases: bool = True
+
+    def __post_init__(self) -> None:
+        _require_one_of("quantize", self.type, TYPES)
+        _require_one_of("range_method", self.range_method, RANGE_METHODS)
+        if not all(isinstance(pattern, str) for pattern in self.keep_float):
+            raise InputError(f"keep_float takes patterns of names, not {self.keep_float!r}")
+        budget: object = self.error_budget
+        if budget is not None and not (isinstance(budget, Real) and 0 < float(budget) < 1):
+            raise InputError(
+                f"error_budget is a share of the output between 0 and 1, such as 0.02, not {budget!r}"
+            )
+
+    @property
+    def only_names_8_bits(self) -> bool:
+        """Whether a model that brings its own scales has all that is asked."""
+        return self.type != "float16" and not self.keep_float and self.error_budget is None
+
+
+def _require_one_of(option: str, given: object, choices: Collection[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        raise InputError(f"{option} must be one of {', '.join(choices)}, not {given!r}")
