@@ -9,6 +9,9 @@ from typing import BinaryIO
 
 from nnconv.errors import ExecutionError
 
+# Most weights are a few KB each, and the default would make a system call of every one.
+_BUFFER_BYTES = 1 << 18
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -37,7 +40,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def _draft_of(target: Path, mode: int | None) -> Iterator[BinaryIO]:
     draft = target.with_name(f".nnconv-{os.urandom(8).hex()}.part")
     try:
-        with draft.open("xb") as file:
+        with draft.open("xb", buffering=_BUFFER_BYTES) as file:
             yield file
         if mode is not None:
             draft.chmod(stat.S_IMODE(mode))

@@ -34,8 +34,6 @@ class Phone:
 
     def devices(self, library: str | os.PathLike[str] | None = None) -> list[PhoneDevice]:
         """Empty below API level 29, where NNAPI does not tell. `library` is a path on the phone."""
-        if self.api_level < FeatureLevel.FL3.api_level and not library:
-            return []
         flags = ["--library", Path(library).as_posix()] if library else []
         rows = self._workspace.run("--devices", *flags)
         return [

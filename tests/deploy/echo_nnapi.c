@@ -107,7 +107,7 @@ SETTER(Execution_setTimeout, uint64_t)
 SETTER(Model_relaxComputationFloat32toFloat16, bool)
 int64_t ANeuralNetworks_getRuntimeFeatureLevel(void) { return 31; }
 API(_getDeviceCount)(uint32_t *count) { *count = 1; return 0; }
-API(_getDevice)(uint32_t index, void **device) { static int only; *device = &only; return (int)index; }
+API(_getDevice)(uint32_t index, const void **device) { *device = "only"; return (int)index; }
 API(Device_getName)(void *device, const char **name) { *name = "nnapi-reference"; return !device; }
 API(Device_getVersion)(void *device, const char **version) { *version = "echo"; return !device; }
 API(Device_getType)(void *device, int32_t *type) { *type = 2; return !device; }

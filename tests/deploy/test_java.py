@@ -48,7 +48,8 @@ def test_buffers_and_assets(found):
     assert found["heap"] == found["mapped"] == found["compressed"] == [*range(-20, 20)] * 4
 
 
-def test_ports_and_metadata(found):
+def test_devices_ports_and_metadata(found):
+    assert found["device"] == "nnconv-reference (CPU, feature level 1000008)"
     assert np.int8(found["name"]).tobytes().decode() == samples.AWKWARD_NAME
     assert found["shape"] == [1, 2, 2, 3]
     assert bytes(found["labels"]) == b"cat\ndog\n"

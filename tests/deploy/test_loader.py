@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from nnconv import InputError
+from nnconv import InputError, Session, load
 from nnconv.deploy.project import TEMPLATE
 from nnconv.program.boundary import from_operand, to_operand
 from nnconv.program.layout import ELEMENT_TYPES
@@ -18,7 +18,7 @@ from nnconv.spec.enums import FeatureLevel, Op
 from nnconv.spec.graph import DTYPES, TENSOR_CODES, OperandType
 from tests.conftest import need_program
 from tests.deploy.loader import Loader, LoaderError
-from tests.deploy.tools import HERE, STRICT, build_echo_library, succeed, write_inputs
+from tests.deploy.tools import HERE, STRICT, build_echo_library, read_outputs, succeed, write_inputs
 from tests.program import samples
 from tests.program.damage import DAMAGED
 from tests.program.samples import F32, I8, I32, U8
@@ -166,6 +166,27 @@ def test_the_weights_are_not_copied_to_the_heap(loader, tmp_path):
         assert heap_in_use() - before < memory.size / 100
         loader.c.nnconv_session_free(session)
         loader.c.nnconv_close(opened)
+
+
+@pytest.mark.slow
+def test_constants_past_four_gigabytes(runner, host_library, tmp_path):
+    graph, shape = samples.Graph(), (2**16, 5000)
+    row = graph.input(samples.i32(1))
+    tables = [
+        graph.constant(samples.f32(*shape), np.broadcast_to(F32.type(n), shape)) for n in range(5)
+    ]
+    rows = [graph.apply(Op.EMBEDDING_LOOKUP, [row, each], samples.f32(1, 5000)) for each in tables]
+    outputs = tuple(Port(str(n), (1, 5000), F32) for n in range(5))
+    program = Program(graph.model(*rows), FeatureLevel.FL1, (Port("row", (1,), I32),), outputs)
+    last = {"row": np.int32([shape[0] - 1])}
+    arguments = write_inputs(tmp_path, program, [last])
+    try:
+        succeed(runner, *arguments, "-o", tmp_path / "out", "--library", host_library)
+        in_python = Session(load(arguments[0]), library=host_library).run(last)
+    finally:
+        arguments[0].unlink()
+    for name, values in read_outputs(tmp_path / "out", program).items():
+        assert (values == int(name)).all() and (in_python[name] == int(name)).all()
 
 
 @pytest.mark.parametrize("case", DAMAGED, ids=lambda case: case.name)

@@ -13,6 +13,7 @@ import onnx.parser
 import pytest
 
 import nnconv
+from nnconv import hostlib
 from nnconv.cli import main
 from nnconv.deploy.phone import connect
 from nnconv.program.model import Layer, Provenance
@@ -129,6 +130,14 @@ def test_deploy_says_when_there_is_only_the_reference(plug, command, saved, tmp_
     status, output, _ = command("deploy", saved(relu(tmp_path)))
     assert status == 0
     assert "only nnapi-reference" in output and "on hardware  median 1.000 ms" in output
+
+
+def test_a_phone_that_names_no_devices(plug, command, saved, tmp_path):
+    plug(hostlib.build(tmp_path, api_level=27)).properties["ro.build.version.sdk"] = "27"
+    status, output, _ = command("deploy", saved(samples.dense()))
+    assert status == 0 and "NNAPI's own choice" in output and "0 of full scale" in output
+    status, output, _ = command("deploy", saved(samples.branch_and_loop()))
+    assert status == 1 and "the program needs API level 30" in output
 
 
 def test_deploy_measures_a_wrong_result(plug, command, saved, tmp_path):

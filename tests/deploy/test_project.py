@@ -6,7 +6,7 @@ import nnconv
 from nnconv.cli import main
 from nnconv.deploy.project import ASSET, write_project
 from tests.conftest import need_program
-from tests.deploy.tools import STRICT, succeed
+from tests.deploy.tools import HERE, STRICT, succeed
 from tests.program import samples
 
 
@@ -68,6 +68,18 @@ def test_the_header_keeps_names_as_text_and_apart(tmp_path):
     )
     succeed(need_program("cc"), *STRICT, tmp_path / "main.c", "-o", tmp_path / "main")
     assert succeed(tmp_path / "main") == f"{samples.AWKWARD_NAME}|日本|A_0|16 3 0.5"
+
+
+def test_the_example_in_the_manual(project, host_library, tmp_path, monkeypatch):
+    program = samples.dense(name="image")
+    program = replace(program, outputs=(replace(program.outputs[0], name="probabilities"),))
+    write_project(program, tmp_path)
+    manual = (HERE.parents[1] / "docs" / "deploying.md").read_text()
+    (tmp_path / "main.c").write_text(manual.split("```c\n")[1].split("```")[0])
+    loader = project / "build" / "libnnconv.a"
+    succeed("cc", *STRICT, tmp_path / "main.c", loader, "-ldl", "-o", tmp_path / "main")
+    monkeypatch.chdir(tmp_path / "assets")
+    assert succeed(tmp_path / "main", LD_LIBRARY_PATH=host_library.parent) == "0\n"
 
 
 def test_it_builds_with_a_toolchain_file_and_without_jni(tmp_path):

@@ -1187,7 +1187,7 @@ nnconv_status nnconv_list_devices(const nnconv_options *options, nnconv_device *
     handle device;
     *count = 0;
     TRY(open_nnapi(&api, options, error));
-    TRY(CALL(&api, _getDeviceCount, count));
+    TRY(OFFER(&api, _getDeviceCount, count));
     for (uint32_t index = 0; index < *count && index < capacity; index++)
         TRY(describe_device(&api, index, &device, &devices[index], error));
     return NNCONV_OK;

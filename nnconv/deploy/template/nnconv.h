@@ -151,7 +151,7 @@ typedef struct {
 
 nnconv_timing nnconv_last_timing(const nnconv_session *session);
 
-/* ---- Devices, from API level 29 ---- */
+/* ---- Devices ---- */
 
 typedef struct {
     const char *name;
@@ -160,14 +160,15 @@ typedef struct {
     int64_t feature_level;
 } nnconv_device;
 
-/* Fills in at most `capacity` devices; `count` gets the number that there are. */
+/* Fills in at most `capacity` devices; `count` gets the number that there are, or 0 below API
+ * level 29, where NNAPI does not name them. */
 nnconv_status nnconv_list_devices(const nnconv_options *options, nnconv_device *devices,
                                   uint32_t capacity, uint32_t *count, nnconv_error *error);
 
 /* An IF or a WHILE counts as one. */
 uint32_t nnconv_operation_count(const nnconv_program *program);
 
-/* Whether `options->device`, or else any device, takes each operation. */
+/* Whether `options->device`, or else any device, takes each operation. API level 29. */
 nnconv_status nnconv_supported_operations(const nnconv_program *program,
                                           const nnconv_options *options, bool *supported,
                                           nnconv_error *error);

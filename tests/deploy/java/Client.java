@@ -10,6 +10,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import nnconv.android.Assets;
+import nnconv.android.Device;
 import nnconv.android.NnconvException;
 import nnconv.android.Options;
 import nnconv.android.Session;
@@ -42,7 +43,8 @@ public final class Client {
             codes[index] = (byte) (index - 20);
         }
         float[] x = {1.5f, -2};
-        return new HashMap<>(Map.of("x", x, "times", new long[] {3}, "image", image, "codes", codes));
+        long[] times = {3};
+        return new HashMap<>(Map.of("x", x, "times", times, "image", image, "codes", codes));
     }
 
     private static void withArrays() {
@@ -76,7 +78,9 @@ public final class Client {
     }
 
     private static void withLoopsAndNames() {
-        Options options = new Options().device("nnconv-reference").priority(Options.Priority.HIGH);
+        Device device = Device.list().get(0);
+        print("device", "\"" + device + "\"");
+        Options options = new Options().device(device.getName()).priority(Options.Priority.HIGH);
         options.loopTimeout(Duration.ofSeconds(2));
         try (Session session = Session.open(new File(folder, "loop.nnapi"), options)) {
             String name = session.getInputs().get(0).getName();
@@ -101,7 +105,8 @@ public final class Client {
             action.run();
             return "null";
         } catch (NnconvException error) {
-            return "\"" + error.getKind() + " " + error.getNnapiResult() + " " + error.getMessage() + "\"";
+            String cause = error.getKind() + " " + error.getNnapiResult();
+            return "\"" + cause + " " + error.getMessage() + "\"";
         } catch (IllegalStateException error) {
             return "\"" + error.getMessage() + "\"";
         }

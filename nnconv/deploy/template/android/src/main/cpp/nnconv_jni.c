@@ -90,6 +90,21 @@ METHOD(jobject, port)(JNIEnv *env, jclass owner, jlong program, jboolean is_inpu
     return new_object(env, "nnconv/android/Port", "([BI[IFI)V", arguments);
 }
 
+METHOD(jobject, device)(JNIEnv *env, jclass owner, jint index) {
+    nnconv_device devices[64];
+    const uint32_t capacity = sizeof devices / sizeof *devices;
+    uint32_t count;
+    nnconv_error error;
+    const nnconv_status status = nnconv_list_devices(NULL, devices, capacity, &count, &error);
+    (void)owner;
+    throw_if(env, status, &error);
+    if (status || (uint32_t)index >= count || (uint32_t)index >= capacity) return NULL;
+    const nnconv_device *device = &devices[index];
+    const jbyteArray name = new_bytes(env, device->name, strlen(device->name));
+    const jvalue arguments[] = {{.l = name}, {.i = device->type}, {.j = device->feature_level}};
+    return name ? new_object(env, "nnconv/android/Device", "([BIJ)V", arguments) : NULL;
+}
+
 METHOD(jbyteArray, metadata)(JNIEnv *env, jclass owner, jlong program, jbyteArray name) {
     size_t size = 0;
     const char *text = borrow(env, name);

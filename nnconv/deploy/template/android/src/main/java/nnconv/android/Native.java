@@ -24,6 +24,9 @@ final class Native {
     /** Null past the last one. */
     static native Port port(long program, boolean isInput, int index);
 
+    /** Null past the last one. */
+    static native Device device(int index);
+
     static native byte[] metadata(long program, byte[] name);
 
     static native long createSession(

@@ -29,7 +29,7 @@ public final class Options {
         return this;
     }
 
-    /** This device alone, with no fallback to the CPU. API level 29. */
+    /** This device alone, with no fallback to the CPU; null lets NNAPI choose. API level 29. */
     public Options device(String name) {
         device = name;
         return this;
@@ -52,13 +52,13 @@ public final class Options {
         return this;
     }
 
-    /** API level 30, and a device. */
+    /** API level 30, and one device. */
     public Options compileTimeout(Duration limit) {
         compileTimeout = nanoseconds(limit);
         return this;
     }
 
-    /** Of each run. API level 30, and a device. */
+    /** Of each run. API level 30, and one device. */
     public Options timeout(Duration limit) {
         timeout = nanoseconds(limit);
         return this;
