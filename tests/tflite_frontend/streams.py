@@ -1,4 +1,4 @@
-"""Check a model that keeps state, over several runs."""
+"""Run a model on LiteRT's default kernels and on nnconv, once or as a stream with state."""
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -14,19 +14,25 @@ def litert(data, kernels=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
     interpreter = Interpreter(model_content=data, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
 
-    def run(feed):
+    def invoke(feed):
         for details in interpreter.get_input_details():
             interpreter.set_tensor(details["index"], feed[details["name"]])
         interpreter.invoke()
         return [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
 
-    return run
+    return invoke
+
+
+def run(model, level=29, **options):
+    """nnconv's outputs for the model's own test values."""
+    with open_session(nnconv.convert(model.pack(), api_level=level, **options)) as session:
+        return list(session.run(model.feed).values())
 
 
 def check_stream(model, level, tolerance=1e-5, steps=0):
     """Run on changing inputs, then again after a reset. Gives the program."""
     data = model.pack()
-    feeds = [{name: np.roll(x, run) for name, x in model.feed.items()} for run in range(RUNS)]
+    feeds = [{name: np.roll(x, by) for name, x in model.feed.items()} for by in range(RUNS)]
     expected = list(map(litert(data), feeds))
     program = nnconv.convert(data, api_level=level)
     with open_session(program) as session:

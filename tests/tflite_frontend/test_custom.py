@@ -4,19 +4,13 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
-import nnconv
-from tests.harness import assert_close, check, f32, open_session
-from tests.tflite_frontend.cases import LEVELS, case, each, x
-from tests.tflite_frontend.streams import litert
+from tests.harness import assert_close, check, f32
+from tests.tflite_frontend.cases import LEVELS
+from tests.tflite_frontend.streams import litert, run
 from tests.tflite_models import Model, Tensor, i32, quantized, result
 
 COMPLEX = result(np.complex64)
 at_each_level = pytest.mark.parametrize("level", LEVELS)
-
-
-def run(model, level=29, **options):
-    with open_session(nnconv.convert(model.pack(), api_level=level, **options)) as session:
-        return list(session.run(model.feed).values())
 
 
 def check_with_xnnpack(model, level):
@@ -105,42 +99,3 @@ def test_a_formula_overrides_a_builtin():
     model.output(model.op("LEAKY_RELU", model.input(f32(4)), alpha=0.5))
     formulas = {"LEAKY_RELU": lambda b, x, *, alpha: x * alpha}
     assert_close(run(model, custom_ops=formulas), [f32(4) / 2])
-
-
-def i64(*values):
-    return np.array(values, np.int64)
-
-
-@each(
-    *[case(f"STABLEHLO_{name}", x(2, 3), f32(2, 3, low=0)) for name in ("ADD", "MULTIPLY")],
-    *[case(f"STABLEHLO_{name}", x(2, 3), f32(2, 3, low=0)) for name in ("MAXIMUM", "MINIMUM")],
-    case("DILATE", x(2, 3), i32(3, 2), np.float32(7)),
-    case(
-        "STABLEHLO_PAD",
-        x(3, 4),
-        np.float32(7),
-        edge_padding_low=[1, -1],
-        edge_padding_high=[2, 0],
-        interior_padding=[0, 2],
-    ),
-    *[
-        case("REDUCE_WINDOW", x(5, 7), np.float32(0.5), *window, reduce_function=function)
-        for window in [(i64(2, 3), i64(1, 2), i64(2, 1))]
-        for function in (1, 2, 4)
-    ],
-    case(
-        "STABLEHLO_GATHER",
-        x(3, 4, 2),
-        i32([[0, 0], [1, 0], [2, 1]], [[0, 1], [1, 1], [9, 2]]),
-        offset_dims=[2, 3],
-        collapsed_slice_dims=[0],
-        start_index_map=[1, 0],
-        index_vector_dim=2,
-        slice_sizes=[1, 2, 2],
-    ),
-)
-def test_stablehlo(case, level):
-    model = case.model()
-    if case.kind == "STABLEHLO_GATHER":  # LiteRT takes the rank from the stored shape
-        model.table.tensors[-1].shape = [2, 3, 2, 2]
-    assert_close(run(model, level), litert(model.pack())(model.feed))

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-import nnconv
-from tests.harness import assert_close, f32, open_session
+from tests.harness import assert_close, f32
 from tests.tflite_frontend.cases import LEVELS, Live, case, each
-from tests.tflite_frontend.streams import litert
+from tests.tflite_frontend.streams import litert, run
 from tests.tflite_models import Model, quantized, result
 
 BOXES, CLASSES = 60, 3
@@ -50,8 +49,7 @@ def test_detection_postprocess(columns, low, options, is_quantized, level):
         *model.op("TFLite_Detection_PostProcess", *inputs, out=[result()] * 4, custom=options)
     )
     *expected, count = litert(model.pack())(model.feed)
-    with open_session(nnconv.convert(model.pack(), api_level=level)) as session:
-        *actual, found = session.run(model.feed).values()
+    *actual, found = run(model, level)
     assert_close([found], [count])
     # LiteRT does not write the slots past the last detection.
     per_box = 1 if "use_regular_nms" in options else options["max_classes_per_detection"]

@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 
-import nnconv
-from tests.harness import assert_close, bools, f32, ints, open_session
+from tests.harness import assert_close, bools, check, f32, ints
 from tests.tflite_frontend.cases import (
     EIGHT_BITS,
     EVERY,
     FLOAT,
+    LEVELS,
     SIGNED,
     Live,
     case,
@@ -14,8 +15,8 @@ from tests.tflite_frontend.cases import (
     on_integers,
     x,
 )
-from tests.tflite_frontend.streams import litert
-from tests.tflite_models import RELU, RELU6, RELU_N1_TO_1, Tensor, i32, quantized
+from tests.tflite_frontend.streams import litert, run
+from tests.tflite_models import RELU, RELU6, RELU_N1_TO_1, Model, Tensor, i32, quantized, result
 
 INT8 = ("float32", "int8")
 POSITIVE = x(3, 7, low=0.5, high=4)
@@ -129,5 +130,28 @@ def test_conversions(case, level):
 def test_local_response_normalization(case, level):
     """Against the default kernel: the reference one drops the window's last channel."""
     model = case.model()
-    with open_session(nnconv.convert(model.pack(), api_level=level)) as session:
-        assert_close(session.run(model.feed).values(), litert(model.pack())(model.feed))
+    assert_close(run(model, level), litert(model.pack())(model.feed))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        *[(np.float32, target) for target in (np.uint8, np.int8, np.int16)],
+        (np.uint8, np.int8),
+        (np.int8, np.uint8),
+        (np.int8, np.int8),
+        (np.int8, np.int16),
+        (np.int16, np.int8),
+        (np.int16, np.int32),
+        (np.int32, np.int8),
+    ],
+)
+def test_quantize(source, target, level):
+    grids = {np.uint8: (0.02, 120), np.int8: (0.013, -9), np.int16: (1e-4, 0), np.int32: (3e-5, 0)}
+    data = f32(40) if source == np.float32 else quantized(f32(40), source, *grids[source])
+    model, (scale, zero_point) = Model(), grids[target]
+    model.output(
+        model.op("QUANTIZE", model.input(data), out=result(target, scale * 1.1, zero_point))
+    )
+    check(model.pack(), model.feed, level, steps=1)

@@ -63,6 +63,23 @@ def test_int4_weights():
     check(model.pack(), model.feed, steps=1)
 
 
+def test_weights_quantized_in_blocks():
+    weights, scales = ints(4, 64, low=-8, high=7, dtype=np.int8), f32(4, 2, low=0.1)
+    codes, fields = packed_int4(weights)
+    model = dense_model(Tensor(codes, fields=fields), x=f32(2, 64))
+    model.table.tensors[1].quantization = schema.QuantizationParametersT(
+        detailsType=schema.QuantizationDetails.BlockwiseQuantization,
+        details=schema.BlockwiseQuantizationT(
+            model.tensor(scales.astype(np.float16), is_constant=True), -1, 32
+        ),
+    )
+    program = nnconv.convert(model.pack())
+    assert program.notices[0].kind == "hybrid"
+    reals = weights * scales.astype(np.float16).astype(np.float32).repeat(32, axis=1)
+    with open_session(program) as session:
+        assert_close(session.run(model.feed).values(), [f32(2, 64) @ reals.T])
+
+
 def test_a_channel_whose_scale_is_zero():
     scales = np.float32([0.01, 0, 0.02, 0.01])
     weights = Tensor(ints(4, 8, dtype=np.int8), scales)

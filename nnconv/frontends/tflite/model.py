@@ -23,7 +23,9 @@ class Tensor:
     signature: Shape
     dtype: DType
     quant: Quant | None = None
-    bias_scale: float = 0.0  # what an integer of 32 or 64 bits declares
+    # Indices may declare a scale too, so integers of 32 or 64 bits are held as they are stored.
+    wide_quant: Quant | None = None
+    is_blockwise: bool = False  # quantized weights that `load` gives as floats
     is_variable: bool = False
     load: Callable[[], Array] | None = None
     obstacle: Refusal | None = None

@@ -39,10 +39,18 @@ def constant(b: Builder, tensor: Tensor) -> Held:
 def from_stored(b: Builder, tensor: Tensor, stored: Any) -> Any:
     if not isinstance(stored, Value):
         return stored
-    if stored.is_float != (tensor.dtype.kind == "f"):
-        require(not stored.is_float, "a quantized result has 8 or 16 bits", f"{tensor.dtype}")
     stored = stored.astype(tensor.dtype)
     return b.dequantize(stored, tensor.quant) if tensor.quant else stored
+
+
+def as_reals(b: Builder, tensor: Tensor | None, held: Value) -> Value:
+    """Apply the scale of a wide integer, where the operator says that it has one."""
+    if held.is_float:
+        return held
+    grid = tensor.wide_quant if tensor else None
+    if grid is None:
+        raise ModelError("an integer operand has no scale")
+    return b.dequantize(held, grid)
 
 
 def to_stored(b: Builder, tensor: Tensor, held: Any) -> Any:
@@ -51,8 +59,12 @@ def to_stored(b: Builder, tensor: Tensor, held: Any) -> Any:
 
 def from_result(b: Builder, tensor: Tensor, result: Any) -> Any:
     """Real numbers are rounded to the tensor's grid. Integers are its codes."""
-    if tensor.quant and result.is_float:
-        return b.snap(result, tensor.quant)
+    if isinstance(result, Value) and result.is_float and tensor.dtype.kind != "f":
+        if tensor.quant:
+            return b.snap(result, tensor.quant)
+        if not tensor.wide_quant:
+            raise ModelError(f"it gives real numbers, but {tensor.name!r} has no scale")
+        return b.quantize(result, tensor.wide_quant)
     return from_stored(b, tensor, result)
 
 
@@ -93,6 +105,8 @@ def _argument(
     if shared and tensor.dtype == shared.dtype and tensor.quant != shared:
         return b.dequantize(to_stored(b, tensor, held), shared)
     is_hybrid = importer.has_weights and node.outputs[0].dtype.kind == "f"
+    if is_hybrid and tensor.is_blockwise:
+        b.notice("hybrid", "weights quantized in blocks are used in float, on unquantized data")
     if is_hybrid and tensor.quant and tensor.dtype == U8 and tensor.load:
         # Early converters stored signed weights as uint8, and LiteRT still reads them so.
         signed = Quant.of(I8, tensor.quant.scales, 0, tensor.quant.axis or 0)

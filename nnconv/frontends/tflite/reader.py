@@ -8,7 +8,7 @@ import numpy as np
 import tflite
 
 from nnconv.errors import ModelError, Refusal
-from nnconv.frontends.tflite import weights
+from nnconv.frontends.tflite import quantization, weights
 from nnconv.frontends.tflite.model import (
     EXPORT_AGAIN,
     NEWER,
@@ -28,11 +28,10 @@ from nnconv.frontends.tflite.tables import (
     text,
     union_member,
 )
-from nnconv.ir.types import F32, U8, Array, DType, Quant, Shape
+from nnconv.ir.types import F32, U8, Array
 
 SCHEMA_VERSION = 3
 _OMITTED = -1
-_DEAD_CHANNEL_SCALE = 1e-15
 
 
 class ModelFile:
@@ -73,7 +72,9 @@ class ModelFile:
         return self._subgraphs[index]
 
     def _subgraph(self, table: Any, names: Mapping[int, str]) -> Subgraph:
-        tensors = [self._tensor(found) for found in entries(table.Tensors, table.TensorsLength())]
+        tensors: list[Tensor] = []
+        for found in entries(table.Tensors, table.TensorsLength()):
+            tensors.append(self._tensor(found, tensors))
         inputs, outputs = (
             [item(tensors, index, "tensor") for index in numbers(vector) if index != _OMITTED]
             for vector in (table.InputsAsNumpy(), table.OutputsAsNumpy())
@@ -99,25 +100,22 @@ class ModelFile:
             return np.frombuffer(self.data, U8, size, offset)
         return np.zeros(0, U8) if isinstance(inline, int) else inline
 
-    def _tensor(self, table: Any) -> Tensor:
+    def _tensor(self, table: Any, others: list[Tensor]) -> Tensor:
         name, kind, shape = text(table.Name()), table.Type(), numbers(table.ShapeAsNumpy())
         signature = numbers(table.ShapeSignatureAsNumpy())
         signature = signature if len(signature) == len(shape) else shape
         shape = tuple([1 if size < 0 else size for size in shape])
         tensor = Tensor(name, shape, signature, weights.DTYPES.get(kind, F32))
         tensor.is_variable = table.IsVariable()
-        try:
-            _require_readable(table, name, kind)
-            if tensor.dtype.kind in "iu" and (grid := table.Quantization()) is not None:
-                if tensor.dtype.itemsize <= 2:
-                    tensor.quant = _grid(grid, name, tensor.dtype, shape)
-                elif grid.ScaleLength():
-                    tensor.bias_scale = grid.Scale(0)
-        except Refusal as refusal:
-            tensor.obstacle = refusal
         data, sparsity = self._buffer(table.Buffer()), table.Sparsity()
         if data.size or sparsity is not None:
             tensor.load = partial(weights.load, name, data, kind, shape, sparsity)
+        try:
+            _require_readable(table, name, kind)
+            if tensor.dtype.kind in "iu" and (parameters := table.Quantization()) is not None:
+                quantization.apply(parameters, tensor, others)
+        except Refusal as refusal:
+            tensor.obstacle = refusal
         return tensor
 
     def _operator(self, table: Any, tensors: list[Tensor]) -> Operator:
@@ -169,21 +167,6 @@ def _require_readable(table: Any, name: str, kind: int) -> None:
     if has_newer_fields(table):
         found = f"{name!r} has a new field, such as that for weights in another file"
         raise Refusal(NEWER, found, EXPORT_AGAIN)
-
-
-def _grid(table: Any, name: str, dtype: DType, shape: Shape) -> Quant | None:
-    if table.DetailsType():
-        raise Refusal(NEWER, f"{name!r} is quantized in blocks or in a custom way", EXPORT_AGAIN)
-    scales, zeros = numbers(table.ScaleAsNumpy()), numbers(table.ZeroPointAsNumpy())
-    if not any(scales):
-        return None
-    axis = table.QuantizedDimension() if len(shape) > 1 else 0
-    try:
-        if len(scales) > 1 and (axis < 0 or shape[axis : axis + 1] != (len(scales),)):
-            raise ModelError(f"{len(scales)} scales do not suit axis {axis} of {list(shape)}")
-        return Quant.of(dtype, [s or _DEAD_CHANNEL_SCALE for s in scales], zeros or 0, axis)
-    except ModelError as error:
-        raise ModelError(f"tensor {name!r} is not valid: {error}") from None
 
 
 def _builtin_options(table: Any) -> dict[str, Any]:

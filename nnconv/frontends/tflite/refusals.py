@@ -8,6 +8,7 @@ from nnconv.errors import Refusal
 from nnconv.frontends.tflite.model import EXPORT_AGAIN, NEWER, Operator, Tensor
 
 DATA_DEPENDENT = "the size of an output must not depend on the data"
+_COMPILERS = {"edgetpu-custom-op": "edgetpu_compiler", "ethos-u": "Vela"}
 _REASONS = {
     **dict.fromkeys(["WHERE", "UNIQUE"], DATA_DEPENDENT),
     **dict.fromkeys(
@@ -28,9 +29,9 @@ def missing_importer(node: Operator) -> Refusal:
     if node.kind.startswith("Flex"):
         remedy = f"export the model with TFLITE_BUILTINS alone, or {formula}"
         return Refusal("a Flex operator runs only in TensorFlow itself", "", remedy)
-    if node.kind == "edgetpu-custom-op":
-        remedy = "convert the file that was given to edgetpu_compiler"
-        return Refusal("the model is compiled for an Edge TPU", "", remedy)
+    if node.kind in _COMPILERS:
+        remedy = f"convert the file that was given to {_COMPILERS[node.kind]}"
+        return Refusal("the model is already compiled for an accelerator", "", remedy)
     return Refusal("a custom operator needs a formula", "", formula)
 
 

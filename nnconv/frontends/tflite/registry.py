@@ -36,9 +36,10 @@ class Importer:
     takes_complex: bool = False
 
     @cached_property
-    def keywords(self) -> frozenset[str]:
+    def keywords(self) -> dict[str, bool]:
+        """Each keyword that `function` takes, and whether it must be given."""
         parameters = inspect.signature(self.function).parameters.values()
-        return frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+        return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
 BUILTINS: dict[str, Importer] = {}

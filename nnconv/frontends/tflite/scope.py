@@ -131,6 +131,9 @@ class Scope:
             if value and not is_known and not name.startswith("_"):
                 require(False, "every option must be one that nnconv knows", f"{name}={value!r}")
         offered = {**options, "node": node, "scope": self}
+        for name, is_needed in importer.keywords.items():
+            if is_needed and name not in offered:
+                raise ModelError(f"it lacks the option {name!r}")
         return importer, {name: offered[name] for name in importer.keywords if name in offered}
 
     def _read_variable(self, tensor: Tensor) -> Value:

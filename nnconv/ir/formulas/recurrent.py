@@ -7,7 +7,6 @@ last step. With `lengths` [batch], a sequence's later steps give zeros and leave
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +20,8 @@ States = tuple[Value, ...]
 _NORM_EPSILON = 1e-8
 
 
-class Clip(NamedTuple):
+@dataclass(frozen=True)
+class Clip:
     """An activation that NNAPI can fuse. `Clip()` does nothing and `Clip(0)` is ReLU."""
 
     low: float = -inf
@@ -163,7 +163,7 @@ def rnn(
     lengths = _if_uneven(lengths, x)
     if isinstance(activation, Clip) and lengths is None and not gate_clip:
         order = slice(None, None, -1 if backward else 1)
-        outputs = b.rnn(x[order], weights, recurrent, bias, hidden, *activation)
+        outputs = b.rnn(x[order], weights, recurrent, bias, hidden, activation.low, activation.high)
         return outputs[order], outputs[-1]
 
     def step(driven: Value, hidden: Value) -> States:

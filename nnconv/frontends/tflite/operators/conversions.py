@@ -7,7 +7,7 @@ import numpy as np
 
 from nnconv.errors import ModelError
 from nnconv.frontends.tflite.model import Operator
-from nnconv.frontends.tflite.operands import Complex
+from nnconv.frontends.tflite.operands import Complex, as_reals
 from nnconv.frontends.tflite.registry import Mode, imports, require
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import BOOL, F32, U8, Quant
@@ -16,9 +16,15 @@ from nnconv.ir.value import Value
 NARROW_BITCAST = "at run time, bits are recast only between 8- or 16-bit integers of one width"
 
 
-@imports("DEQUANTIZE", "QUANTIZE", "DENSIFY")
-def unchanged(b: Builder, x: Value) -> Value:
-    """Reading a tensor gives dense real numbers, and writing one rounds them."""
+@imports("DEQUANTIZE", "QUANTIZE")
+def requantize(b: Builder, x: Value, *, node: Operator) -> Value:
+    """Writing the output rounds the real numbers, if it is quantized."""
+    return as_reals(b, node.inputs[0], x)
+
+
+@imports("DENSIFY")
+def densify(b: Builder, x: Value) -> Value:
+    """Sparse constants are expanded as they are read."""
     return x
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from tflite import ActivationFunctionType, LSTMKernelType
 
 from nnconv.errors import ModelError
-from nnconv.frontends.tflite.model import Operator, Tensor
+from nnconv.frontends.tflite.model import Operator
+from nnconv.frontends.tflite.operands import as_reals
 from nnconv.frontends.tflite.operators.common import CLIPS, real_bias
 from nnconv.frontends.tflite.registry import imports, require
 from nnconv.frontends.tflite.scope import Scope
@@ -109,19 +110,12 @@ def _one_way_lstm(
     operands = _present(operands, 23)
     if diagonal:
         operands[4:8] = [None if r is None else _diagonal_matrix(b, r) for r in operands[4:8]]
-    bias = operands[16]
-    if bias is not None and not bias.is_float:
-        operands[16] = bias.astype(F32) * _declared_scale(node.inputs[17])
+    if operands[16] is not None:
+        operands[16] = as_reals(b, node.inputs[17], operands[16])
     if (cell := node.inputs[19]) and cell.quant:  # an integer cell saturates
         cell_clip = min(cell_clip or cell.quant.bounds[1], cell.quant.bounds[1])
     states, norms = operands[17:19], operands[19:]
     return _lstm(b, x, operands[:17], states, activation, cell_clip, proj_clip, norms)
-
-
-def _declared_scale(tensor: Tensor | None) -> float:
-    if tensor is None or not tensor.bias_scale:
-        raise ModelError("its projection bias is an integer with no scale")
-    return tensor.bias_scale
 
 
 def _diagonal_matrix(b: Builder, diagonal: Value) -> Value:
@@ -294,10 +288,7 @@ def svdf(
     if rank < 1 or found != ((filters, depth), (batch, filters * memory), 0):
         raise ModelError(f"its weights, state or rank do not suit shape {list(x.shape)}")
     _note_quantization(b, x, features)
-    if bias is None:
-        bias = b.full([filters // rank], 0)
-    elif not bias.is_float:
-        bias = bias.astype(F32) * _declared_scale(node.inputs[3])
+    bias = b.full([filters // rank], 0) if bias is None else as_reals(b, node.inputs[3], bias)
     y, state = b.svdf(x, features, times, bias.reshape(filters // rank), state)
     scope.keep(node, [4], [state])
     # LiteRT's integer kernel leaves the activation to the output's range.

@@ -5,8 +5,11 @@ from functools import reduce
 from math import prod
 
 import numpy as np
-from tflite import ReduceWindowFunction
+from tflite import ReduceWindowFunction, StablehloComparisonType
 
+from nnconv.errors import Refusal
+from nnconv.frontends.tflite.model import Operator
+from nnconv.frontends.tflite.operators.arithmetic import div, power
 from nnconv.frontends.tflite.operators.common import must_be_known, sizes
 from nnconv.frontends.tflite.operators.shapes import moves
 from nnconv.frontends.tflite.registry import imports, require
@@ -21,12 +24,15 @@ Ints = tuple[int, ...]
 Combine = Callable[[Value, Value], Value]
 ONLY_BOOLS = "the operands are bools"
 KNOWN_REDUCTION = "the reduction is a sum, product, minimum, maximum, all or any"
+PARTIAL_ORDER = "floats are compared in the usual way, in which NaN has no place"
+OWN_SHAPES = "the model's inputs keep their stored shapes"
 _WINDOW, _DILATIONS = "the window's shape, strides and dilations", "the dilations"
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ABS": Builder.abs,
     "ADD": Builder.add,
     "COSINE": math.cos,
+    "DIVIDE": div,
     "EXPONENTIAL": Builder.exp,
     "FLOOR": Builder.floor,
     "LOG": Builder.log,
@@ -35,6 +41,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "MINIMUM": Builder.minimum,
     "MULTIPLY": Builder.mul,
     "NEGATE": Builder.neg,
+    "POWER": power,
     "REMAINDER": math.truncated_mod,
     "RSQRT": Builder.rsqrt,
     "SELECT": Builder.select,
@@ -60,6 +67,72 @@ def or_(b: Builder, x: Value, y: Value) -> Value:
 @imports("STABLEHLO_CLAMP")
 def clamp(b: Builder, low: Value, x: Value, high: Value) -> Value:
     return b.minimum(b.maximum(x, low), high)
+
+
+@imports("STABLEHLO_COMPARE", limits=[PARTIAL_ORDER])
+def compare(
+    b: Builder, x: Value, y: Value, *, comparison_direction: int, compare_type: int
+) -> Value:
+    is_total = compare_type == StablehloComparisonType.STABLEHLO_COMPARISON_TYPE_FLOAT_TOTAL_ORDER
+    require(not is_total, PARTIAL_ORDER, "the total order")
+    by_direction = b.equal, b.not_equal, b.greater_equal, b.greater, b.less_equal, b.less
+    return by_direction[comparison_direction](x, y)
+
+
+@imports("STABLEHLO_DOT_GENERAL", ignores=["precision_config"])
+def dot_general(
+    b: Builder,
+    x: Value,
+    y: Value,
+    *,
+    lhs_batching_dimensions: Ints,
+    rhs_batching_dimensions: Ints,
+    lhs_contracting_dimensions: Ints,
+    rhs_contracting_dimensions: Ints,
+) -> Value:
+    batch = [x.shape[axis] for axis in lhs_batching_dimensions]
+
+    def matrices(z: Value, batching: Ints, contracting: Ints) -> tuple[Value, list[int]]:
+        free = [axis for axis in range(z.rank) if axis not in batching + contracting]
+        kept = [z.shape[axis] for axis in free]
+        return z.transpose(*batching, *free, *contracting).reshape(
+            prod(batch), prod(kept), -1
+        ), kept
+
+    left, rows = matrices(x, lhs_batching_dimensions, lhs_contracting_dimensions)
+    right, columns = matrices(y, rhs_batching_dimensions, rhs_contracting_dimensions)
+    return (left @ right.mT).reshape(*batch, *rows, *columns)
+
+
+def _stored_shape(scope: Scope, node: Operator) -> Ints:
+    """These operators have no other record of their result's shape."""
+    if scope.context.is_resized:
+        raise Refusal(OWN_SHAPES, "an input was resized", "leave out input_shapes= (--input-shape)")
+    return node.outputs[0].shape
+
+
+@moves("STABLEHLO_RESHAPE", limits=[OWN_SHAPES])
+def reshape(b: Builder, x: Value, *, scope: Scope, node: Operator) -> Value:
+    return b.reshape(x, _stored_shape(scope, node))
+
+
+@moves("STABLEHLO_BROADCAST_IN_DIM", limits=[OWN_SHAPES])
+def broadcast_in_dim(
+    b: Builder, x: Value, *, scope: Scope, node: Operator, broadcast_dimensions: Ints
+) -> Value:
+    shape = _stored_shape(scope, node)
+    placed = dict(zip(broadcast_dimensions, x.shape, strict=True))
+    ordered = x.transpose(*np.argsort(broadcast_dimensions))
+    return b.reshape(ordered, [placed.get(axis, 1) for axis in range(len(shape))]).broadcast_to(
+        shape
+    )
+
+
+@imports("STABLEHLO_IOTA", limits=[OWN_SHAPES])
+def iota(b: Builder, *, scope: Scope, node: Operator, iota_dimension: int) -> Value:
+    shape = _stored_shape(scope, node)
+    check_constant_size([sum(shape)], 8)
+    return b.const(np.indices(shape, sparse=True)[iota_dimension]).broadcast_to(shape)
 
 
 @moves("STABLEHLO_TRANSPOSE")
