@@ -139,8 +139,9 @@ class Graph:
 
     def sole_reader(self, value: "Value") -> Node | None:
         """The one node that needs this value, if nothing else does."""
-        readers = self.readers(value)
-        return readers[0] if len(readers) == 1 and value not in self.results else None
+        readers = self.digraph.successors(value) if value in self.digraph else iter(())
+        first = next(readers, None)
+        return first if next(readers, None) is None and value not in self.results else None
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.nodes))

@@ -5,7 +5,7 @@ from math import inf, prod
 from typing import TYPE_CHECKING, Any
 
 from nnconv.ir import ops
-from nnconv.ir.graph import OpDef
+from nnconv.ir.graph import Node, OpDef
 from nnconv.ir.types import BOOL, F32, DType, Pair, Quant, Shape, broadcast_shapes
 from nnconv.ir.value import Value
 
@@ -42,18 +42,27 @@ def _slice(b: "Builder", x: Value, ranges: Sequence[range]) -> Value | None:
         return x
     if not all(ranges):
         return None
-    if node := x.made_by(ops.slice_):
-        parts = zip(node.attrs["ranges"], ops.as_slices(ranges), strict=True)
-        return b.slice(node.inputs[0], [outer[inner] for outer, inner in parts])
-    if node := x.made_by(ops.concat):
-        axis, start = node.attrs["axis"], 0
-        wanted = ranges[axis]
-        for part in node.inputs:
-            size = part.shape[axis]
-            if 0 <= wanted[0] - start < size and 0 <= wanted[-1] - start < size:
-                local = range(wanted.start - start, wanted.stop - start, wanted.step)
-                return b.slice(part, [*ranges[:axis], local, *ranges[axis + 1 :]])
-            start += size
+    whole = x
+    while node := x.made_by(ops.slice_, ops.concat):  # an unrolled model nests thousands deep
+        if node.op is ops.slice_:
+            parts = zip(node.attrs["ranges"], ops.as_slices(ranges), strict=True)
+            x, ranges = node.inputs[0], [outer[inner] for outer, inner in parts]
+        elif within := _within_one_part(node, ranges):
+            x, ranges = within
+        else:
+            break
+    return None if x is whole else b.slice(x, ranges)
+
+
+def _within_one_part(concat: Node, ranges: Sequence[range]) -> tuple[Value, list[range]] | None:
+    axis, start = concat.attrs["axis"], 0
+    wanted = ranges[axis]
+    for part in concat.inputs:
+        size = part.shape[axis]
+        if 0 <= wanted[0] - start < size and 0 <= wanted[-1] - start < size:
+            local = range(wanted.start - start, wanted.stop - start, wanted.step)
+            return part, [*ranges[:axis], local, *ranges[axis + 1 :]]
+        start += size
     return None
 
 

@@ -44,8 +44,9 @@ class Emitter:
         self._selector = Selector(graph, self.storage, precision)
         self._outputs: list[int] = []
         for terminal in graph.inputs:
-            is_narrow = terminal.dtype.itemsize <= 2 or len(graph.readers(terminal.value)) == 1
-            self.storage.holdings[terminal.value] = Holdings(may_be_half=is_narrow)
+            is_exact_in_half = np.can_cast(terminal.dtype, np.float16)
+            has_one_use = terminal.value.is_float and graph.sole_reader(terminal.value) is not None
+            self.storage.holdings[terminal.value] = Holdings({}, is_exact_in_half or has_one_use)
         for state in graph.states:
             self.storage.holdings[state.current] = Holdings()
             if not state.current.is_float:

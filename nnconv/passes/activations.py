@@ -2,6 +2,8 @@
 
 from math import inf, isclose
 
+import numpy as np
+
 from nnconv.ir import ops
 from nnconv.ir.value import Value
 from nnconv.passes.site import Site
@@ -40,7 +42,7 @@ def hard_swish(site: Site, first: Value, second: Value) -> Value | None:
         if not clip or clip.attrs["low"] != 0 or not 0 < (top := clip.attrs["high"]) < inf:
             continue
         line = _as_line(clip.inputs[0], x)
-        if line and isclose(line[0], top / 6, rel_tol=1e-6) and isclose(line[1], top / 2):
+        if line and np.allclose(line, (top / 6, top / 2), rtol=1e-6, atol=0):
             gain = 1.0 if isclose(top * factor, 1, rel_tol=1e-6) else top * factor
             return (site.b.hard_swish(x) * gain).broadcast_to(first.shape)
     return None

@@ -79,7 +79,8 @@ def test_a_dead_channel_whose_bias_overflows_stays_in_8_bits():
 
 
 def test_a_transposed_convolution_keeps_its_channels_scales_when_its_filter_is_padded():
-    text = "v = DequantizeLinear<axis=1>(w, u, o) r = ConvTranspose<strides=[2,2], output_padding=[1,1]>(d, v)"
+    text = """v = DequantizeLinear<axis=1>(w, u, o)
+              r = ConvTranspose<strides=[2,2], output_padding=[1,1]>(d, v)"""
     constants = per_channel() | {"w": ints(4, 5, 3, 3, low=-127, high=127, dtype=np.int8)}
     convert(text, 29, expect="TRANSPOSE_CONV_2D", **constants)
 
