@@ -99,20 +99,27 @@ class Recorder:
         return self.apply_all(op, inputs, attrs)[0]
 
     def apply_all(
-        self, op: OpDef, inputs: tuple[Value, ...], attrs: Mapping[str, Any]
+        self,
+        op: OpDef,
+        inputs: tuple[Value, ...],
+        attrs: Mapping[str, Any],
+        results: list[Result] | None = None,
     ) -> tuple[Value, ...]:
+        """`results` saves inferring the types, where a pass knows them already."""
         shortcut = SHORTCUTS.get(op)
         if shortcut and (value := shortcut(self._builder, *inputs, **attrs)) is not None:
             return (value,)
-        inferred = op.infer(*inputs, **attrs)
-        results = inferred if isinstance(inferred, list) else [inferred]
-        for shape, _ in results:
-            if not 0 < prod(shape) <= MAX_ELEMENTS or len(shape) > MAX_RANK:
-                check_size(shape)
-                return tuple([self.full(shape, 0, dtype) for shape, dtype in results])
-        if op.fold and all(x.const is not None for x in inputs):
-            return self._fold(op, inputs, attrs, results)
-        return self.record(op, inputs, attrs, results)
+        if results is None:
+            inferred = op.infer(*inputs, **attrs)
+            results = inferred if isinstance(inferred, list) else [inferred]
+            for shape, _ in results:
+                if not 0 < prod(shape) <= MAX_ELEMENTS or len(shape) > MAX_RANK:
+                    check_size(shape)
+                    return tuple([self.full(shape, 0, dtype) for shape, dtype in results])
+        for x in inputs:
+            if x.const is None or op.fold is None:
+                return self.record(op, inputs, attrs, results)
+        return self._fold(op, inputs, attrs, results)
 
     def record(
         self,
@@ -130,7 +137,7 @@ class Recorder:
         node = Node(op, inputs, attrs, self.origin)
         types = attrs["results"] if results is None else results
         node.outputs = tuple([Value(self._builder, shape, dtype, node) for shape, dtype in types])
-        if types:
+        if types and inputs and (inputs[0].quant or "quant" in attrs):
             node.outputs[0].quant = grid_of(op, inputs, attrs)
         self._nodes.append(node)
         self._made[key] = node.outputs
@@ -140,15 +147,16 @@ class Recorder:
         self, op: OpDef, inputs: tuple[Value, ...], attrs: Mapping[str, Any], results: list[Result]
     ) -> tuple[Value, ...]:
         arrays: list[Array] = [x.known("") for x in inputs]
-        if op not in _VIEWS:
-            shape, dtype = results[0]
-            check_constant_size(shape, dtype.itemsize, 4 * sum([x.nbytes for x in arrays]))
         assert op.fold
+        if op in _VIEWS:
+            return (self.const(op.fold(*arrays, **attrs), quant=grid_of(op, inputs, attrs)),)
+        shape, dtype = results[0]
+        check_constant_size(shape, dtype.itemsize, 4 * sum([x.nbytes for x in arrays]))
         with np.errstate(all="ignore"):
             folded = op.fold(*arrays, **attrs)
         if len(results) > 1:
             return tuple([self.const(x, t) for x, (_, t) in zip(folded, results, strict=True)])
-        return (self.const(folded, results[0][1], grid_of(op, inputs, attrs)),)
+        return (self.const(folded, dtype, grid_of(op, inputs, attrs)),)
 
     def finish(
         self,

@@ -53,7 +53,9 @@ class Rewriter:
         if node.op is ops.if_ or node.op is ops.while_:
             bodies = {name: replace(g, journal=self.b.journal) for name, g in attrs.items()}
             attrs = {name: self.rewrite_body(body) for name, body in bodies.items()}
-        return self.b.apply_all(node.op, inputs, attrs)
+        is_alike = not changes and [x.shape for x in inputs] == [x.shape for x in node.inputs]
+        results = [(y.shape, y.dtype) for y in node.outputs] if is_alike else None
+        return self.b.apply_all(node.op, inputs, attrs, results)
 
     def visit(self, node: Node) -> None:
         renewed = self.renewed

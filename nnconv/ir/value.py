@@ -114,7 +114,7 @@ class Value:
     def moveaxis(self, source: int, destination: int) -> "Value":
         axes = list(range(self.rank))
         axes.insert(self.axis(destination), axes.pop(self.axis(source)))
-        return self.transpose(*axes)
+        return self.builder.transpose(self, axes)
 
     @property
     def mT(self) -> "Value":

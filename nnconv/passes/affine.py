@@ -31,7 +31,7 @@ def into_layer_before(site: Site, x: Value, y: Value) -> Value | None:
     else:
         weights, bias = scale_filters(b, weights, factor), b.const(bias.const * factor)
     b.origin = layer.origin
-    return b.apply(layer.op, data, weights, bias, **layer.attrs)
+    return b.apply_all(layer.op, (data, weights, bias), layer.attrs, [(x.shape, F32)])[0]
 
 
 def _channel_step(node: Node, x: Value, y: Value) -> tuple[Array | None, Array | None] | None:
@@ -40,9 +40,12 @@ def _channel_step(node: Node, x: Value, y: Value) -> tuple[Array | None, Array |
         return None
     if y.size != 1 and not y.size == y.shape[-1] == x.shape[-1]:
         return None
-    with np.errstate(all="ignore"):
-        amount = y.const.ravel()
-        amount = -amount if node.op is ops.sub else 1 / amount if node.op is ops.div else amount
+    amount = y.const.ravel()
+    if node.op is ops.sub:
+        amount = -amount
+    elif node.op is ops.div:
+        with np.errstate(all="ignore"):
+            amount = 1 / amount
     if not np.abs(amount).max() < _LARGEST_FOLDED:
         return None
     return (None, amount) if node.op in (ops.add, ops.sub) else (amount, None)
@@ -62,6 +65,8 @@ def scale_filters(b: Builder, weights: Value, factor: Array) -> Value:
 def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | None:
     """Take in the zero padding, the scale and the offset that come before a layer."""
     b, node = site.b, site.node
+    if not x.made_by(ops.pad, *_ARITHMETIC):
+        return None
     attrs, depth, start = dict(node.attrs), 1, x
     if node.op is ops.conv and (padded := _merged_pads(x, weights, node)):
         x, attrs["pads"] = padded

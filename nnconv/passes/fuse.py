@@ -39,10 +39,9 @@ class _Fuser(Rewriter):
         sunk = reshapes.operands_before_reshape(node, inputs) if node.op.elementwise else None
         operands = sunk or inputs
         result = None
-        if rules := _RULES.get(node.op):
-            site = Site(self.b, self.graph, node)
-            results = (rule(site, *operands) for rule in rules)
-            result = next((made for made in results if made is not None), None)
+        for rule in _RULES.get(node.op, ()):
+            if (result := rule(Site(self.b, self.graph, node), *operands)) is not None:
+                break
         if sunk is None:
             return result
         return (self.copy(node, *sunk)[0] if result is None else result).reshape(*node.output.shape)

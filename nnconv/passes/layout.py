@@ -4,7 +4,6 @@ Each value is held as a stored tensor and a pending permutation. Ops that can wo
 tensor do so; any other first carries the permutation out.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
@@ -19,7 +18,6 @@ from nnconv.ir.value import Alias, Value
 _PER_AXIS = {ops.slice_: "ranges", ops.pad: "pads", ops.tile: "repeats"}
 _ON_ONE_AXIS = {ops.concat, ops.argmax, ops.argmin, ops.channel_shuffle, ops.gather}
 _NORMALIZING = {ops.softmax, ops.log_softmax, ops.l2_normalize}
-_LOOK_AHEAD = 64
 
 
 class View(NamedTuple):
@@ -67,18 +65,18 @@ class _Sinker(Rewriter):
     def enter(self, old: Terminal) -> Terminal:
         """Transpose an input at once, where that is free, if it is going to be later."""
         entered = super().enter(old)
-        if old.name and (axes := self._first_permutation(old.value)):
+        if old.name and old.value.rank > 1 and (axes := self._first_permutation(old.value)):
             self.views[old.value] = View(entered.value.transpose(*axes), inverse(axes))
         return entered
 
     def _first_permutation(self, start: Value) -> Shape | None:
-        pending = deque([start])
-        for _ in range(_LOOK_AHEAD):
-            for node in self.graph.readers(pending.popleft()) if pending else ():
+        reached = {start}
+        for node in self.graph.nodes:
+            if not reached.isdisjoint(node.inputs):
                 if node.op is ops.transpose:
                     return node.attrs["axes"]
                 if _absorbs(node) and node.output.rank == start.rank:
-                    pending.append(node.output)
+                    reached.add(node.output)
         return None
 
     def new(self, old: Value) -> Value:
@@ -108,7 +106,7 @@ class _Sinker(Rewriter):
                 return View(self.new(x), axes)
             stored, pending = views[x]
             return View(stored, tuple([pending[axis] for axis in axes]))
-        if not any([x in views for x in node.inputs]):  # noqa: C419 - a list is quicker here
+        if views.keys().isdisjoint(node.inputs):
             return None
         if node.op is ops.reshape:
             return _reshaped(views[node.inputs[0]], node.inputs[0].shape, node.output.shape)
