@@ -108,6 +108,21 @@ CASES = [
         )
         for mode in ("TF", "IDF", "TFIDF")
     ],
+    *[
+        case(
+            "n = NonZero(m) i = Transpose <perm=[1, 0]> (n) k = Shape <end=1> (i) "
+            "s = Concat <axis=0> (k, row) u = Expand(v, s) y = ScatterND(x, i, u)",
+            x=X,
+            m=mask,
+            v=value,
+            row=fixed(row, np.int64),
+        )
+        for mask, value, row in [
+            (X > 0, 2.0, []),
+            (bools(3, 4), f32(5), [5]),
+            (fixed([True, False, True]), f32(2, 1, 5), [4, 5]),
+        ]
+    ],
     case("y = OneHot <axis=0> (i, d, v)", i=np.array([[-1, 2], [9, 0]]), d=4, v=[0.5, 2.0]),
     case("y = ReverseSequence(x, n)", x=X, n=np.array([1, 3, 2, 3])),
     case("y = ReverseSequence <batch_axis=0, time_axis=1> (x, n)", x=X, n=[4, 1, 2]),

@@ -42,6 +42,18 @@ def test_a_cut_keeps_the_inputs_that_are_still_needed():
     assert_close(run(model, {"z": X}, outputs=["c"]), [abs(X)])
 
 
+def test_a_fused_group_can_be_cut_inside():
+    text = """n = NonZero(m) i = Transpose(n) k = Shape <end=1> (i) u = Expand(v, k)
+              y = ScatterND(x, i, u)"""
+    model, inputs = model_and_inputs(text, x=X, m=(X > 0).tolist(), v=2.0)
+    assert_close(
+        run(model, inputs, outputs=["i", "y"]), [np.argwhere(X > 0), np.where(X > 0, 2, X)]
+    )
+    updates, expected = np.arange((X > 0).sum(), dtype=np.float32), X.copy()
+    expected[X > 0] = updates
+    assert_close(run(model, {"u": updates, **inputs}, inputs=["u"]), [expected])
+
+
 def test_a_cut_keeps_float16():
     half = X.astype(np.float16)
     model, _ = model_and_inputs("h = Cast <to=10> (x) n = Neg(h) y = Cast <to=1> (n)", x=X)

@@ -115,6 +115,18 @@ CASES = [
         s=weights(8),
         outputs="y n",
     ),
+    microsoft(
+        "y, n = QEmbedLayerNormalization(i, m, w, p, g, c, c, m, s, s, s, s, s, z, z, z, z, z)",
+        i=ints(2, 3, low=0, high=6, dtype=np.int32),
+        m=PADDED,
+        s=0.02,
+        z=fixed(4, np.uint8),
+        **{
+            name: fixed(ints(*shape, low=0, dtype=np.uint8))
+            for name, shape in {"w": (7, 8), "p": (5, 8), "g": (2, 8), "c": (8,)}.items()
+        },
+        outputs="y n",
+    ),
     *[
         microsoft("y = Attention <num_heads=2> (x, w, c, m)", x=X, m=mask, **PROJECTION)
         for mask in (PADDED, np.array([3, 2], np.int32), np.array([3, 2, 1, 0], np.int32))

@@ -9,8 +9,8 @@ import onnx
 from nnconv.frontends.catalog import OperatorInfo
 from nnconv.frontends.onnx.functions import defining_schema
 from nnconv.frontends.onnx.model import NEWEST_OPSET
-from nnconv.frontends.onnx.patterns import FUSED
 from nnconv.frontends.onnx.registry import IMPORTERS, Importer
+from nnconv.frontends.onnx.source import FUSED
 
 
 def operator_table() -> list[OperatorInfo]:

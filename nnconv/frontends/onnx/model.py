@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from nnconv.errors import Blocker, InputError, ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED
 from nnconv.frontends.onnx.functions import read_opsets
-from nnconv.frontends.onnx.patterns import fuse_dynamic_quantization
+from nnconv.frontends.onnx.patterns import fuse_patterns
 from nnconv.frontends.onnx.remedies import cutting
 from nnconv.frontends.onnx.source import element_type, plain_domain, read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights, type_name
@@ -59,7 +59,7 @@ class _Import:
         if options.signature is not None:
             raise InputError("signature: only TFLite models have signatures")
         self.model, self.options = model, options
-        self.source = fuse_dynamic_quantization(read_graph(model.graph))
+        self.source = fuse_patterns(read_graph(model.graph), options.inputs or ())
         self.opsets = read_opsets(model.opset_import)
         local = {(plain_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.context = Context(Weights(path), local, options.custom_ops)

@@ -13,6 +13,8 @@ from nnconv.ir.graph import execution_order
 from nnconv.ir.types import MAX_NESTING
 from nnconv.ir.value import Value
 
+# The domain of a node that stands for a group of them. No model has it, for it is no domain name.
+FUSED = "(fused)"
 _MODULE_SCOPES = "pkg.torch.onnx.name_scopes"
 # The input whose element type the outputs have, where it is not the first.
 _TYPED_LIKE = {"CastLike": 1, "DequantizeLinear": 1, "OneHot": 2, "QuantizeLinear": 2, "Where": 1}
@@ -33,7 +35,7 @@ class SourceNode:
 
     @property
     def operator(self) -> str:
-        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+        return f"{self.domain}.{self.op_type}" if self.domain not in ("", FUSED) else self.op_type
 
     @property
     def module(self) -> str:

@@ -19,7 +19,7 @@ from nnconv.frontends.onnx.functions import (
 )
 from nnconv.frontends.onnx.registry import Site, find_importer
 from nnconv.frontends.onnx.remedies import NotKnown, fixing
-from nnconv.frontends.onnx.source import SourceGraph, SourceNode
+from nnconv.frontends.onnx.source import FUSED, SourceGraph, SourceNode
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, FileFault, Stored, Weights
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
@@ -143,7 +143,7 @@ class Scope:
 
     def _handler_for(self, node: SourceNode) -> Handler:
         context, opset = self.context, self.opsets.get(node.domain, 1)
-        if context.custom_ops and not self.hidden:
+        if context.custom_ops and not self.hidden and node.domain != FUSED:
             for name in (node.operator, node.op_type):
                 if name in context.custom_ops:
                     return partial(_apply_formula, context.custom_ops[name])

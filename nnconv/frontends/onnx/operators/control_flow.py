@@ -52,35 +52,28 @@ def loop(
 ) -> tuple[Any, ...]:
     limit = _ENDLESS if count is None else count.scalar()
     has_scans = any(map(site.wants, range(len(carried), site.output_count)))
-    if limit is not None:
-        is_long = MAX_UNROLLED_STEPS < limit < _ENDLESS
-        if not is_long or (has_scans and condition is not None):
-            if (
-                results := _unrolled(b, body, int(limit), condition, carried, has_scans)
-            ) is not None:
-                return results
-        elif has_scans:
+    if limit is not None and MAX_UNROLLED_STEPS < limit < _ENDLESS:
+        if has_scans:
             check_unrolling(int(limit))
+    elif limit is not None and (results := _unrolled(b, body, limit, condition, carried)):
+        return results
     if has_scans:
-        raise Refusal(SIZE_RULE, "the number of steps is decided at run time")
-    count = None if limit is not None and limit >= _ENDLESS else count
-    return _on_device(b, body, count, condition, _tensors(carried))
+        raise Refusal(SIZE_RULE, "the number of steps is decided at run time, or is too large")
+    is_counted = limit is None or limit < _ENDLESS
+    return _on_device(b, body, count if is_counted else None, condition, _tensors(carried))
 
 
 def _unrolled(
-    b: Builder, body: Body, limit: int, condition: Value | None, carried: Sequence[Any], must: bool
+    b: Builder, body: Body, limit: float, condition: Value | None, carried: Sequence[Any]
 ) -> tuple[Any, ...] | None:
     """None if the loop's end turns out to depend on the data, or lies too far off."""
     going, count = b.const(True) if condition is None else condition, len(carried)
     rows: list[list[Value]] = []
-    while len(rows) < limit:
-        if going.const is None or (len(rows) == MAX_UNROLLED_STEPS and not must):
+    while len(rows) < limit and going.scalar() != 0:
+        if going.const is None or len(rows) == MAX_UNROLLED_STEPS:
             return None
-        if not going.const.item():
-            break
-        check_unrolling(len(rows) + 1)
-        verdict, *results = body.run(b, [b.const(len(rows), I64), going, *carried])
-        going, carried = verdict, results[:count]
+        going, *results = body.run(b, [b.const(len(rows), I64), going, *carried])
+        carried = results[:count]
         rows.append(results[count:])
     if not rows:
         return *carried, *[_empty(b, body, name) for name in body.graph.outputs[1 + count :]]

@@ -4,8 +4,10 @@ import numpy as np
 
 from nnconv.errors import Refusal
 from nnconv.frontends.onnx.registry import Flag, imports
+from nnconv.frontends.onnx.source import FUSED
 from nnconv.ir.builder import Builder
-from nnconv.ir.types import I64, Array
+from nnconv.ir.formulas import indexing
+from nnconv.ir.types import BOOL, I64, Array
 from nnconv.ir.value import Value
 
 SIZE_RULE = "the size of a result must not depend on the data"
@@ -18,9 +20,23 @@ def _data(x: Value) -> Array:
     return x.const
 
 
-@imports("NonZero", limits=_LIMIT)
+@imports("NonZero", limits=f"{_LIMIT}; but torch's `x[mask] = value` converts")
 def non_zero(b: Builder, x: Value) -> Value:
     return b.const(np.nonzero(np.atleast_1d(_data(x))), I64)
+
+
+@imports("ScatterND", domain=FUSED)
+def masked_assignment(b: Builder, x: Value, mask: Value, value: Value) -> Value:
+    """The mask covers the leading axes of `x`."""
+    row = x.shape[mask.rank :]
+    if value.size == 1 or value.rank <= len(row):
+        chosen = b.pad(
+            mask.astype(BOOL), [(0, n - m) for n, m in zip(x.shape, mask.shape, strict=False)]
+        )
+        fill = value.reshape() if value.size == 1 else value
+        return b.select(chosen.reshape(*chosen.shape, *[1] * len(row)), fill, x)
+    places = np.argwhere(_data(mask))
+    return indexing.scatter_nd(b, x, b.const(places), value.broadcast_to((len(places), *row)))
 
 
 @imports("Compress", limits="the condition must be known at conversion")

@@ -8,8 +8,8 @@ from onnx import TensorProto
 from nnconv.errors import Refusal
 from nnconv.frontends.onnx.operators.codes import Grid, dequantize, quantize
 from nnconv.frontends.onnx.operators.convolution import conv
-from nnconv.frontends.onnx.patterns import FUSED
 from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Site, imports
+from nnconv.frontends.onnx.source import FUSED
 from nnconv.frontends.onnx.tensors import NARROW_INTEGERS, held_as, type_name
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.math import round_half_even
