@@ -1,5 +1,6 @@
 """`nnconv run`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,9 @@ def run(
             "--each", help="Run several samples in order, keeping state, and stack the outputs."
         ),
     ] = False,
+    random: Annotated[
+        bool, typer.Option("--random", help="Run on seeded, generated inputs.")
+    ] = False,
     mean: flags.Mean = None,
     std: flags.Std = None,
     bgr: flags.Bgr = False,
@@ -42,17 +46,25 @@ def run(
     burst: session_flags.Burst = True,
 ) -> None:
     """Run a program on arrays or images, and show or save its outputs."""
+    if random and inputs:
+        raise values.wrong("--random", "it cannot go with --input")
     import numpy as np
 
     from nnconv.backend_nnapi.session import Session
     from nnconv.data.arrays import write_arrays
-    from nnconv.data.samples import SampleFiles
+    from nnconv.data.generated import generate_inputs
+    from nnconv.data.samples import Sample, SampleFiles
     from nnconv.reports.outputs import describe_outputs, outputs_text
 
     files = SampleFiles(inputs or [], values.normalization(mean, std, bgr))
     loaded = load_program(program)
     check_outputs([output], [program, *(inputs or [])])
-    samples = files.read(loaded.inputs) if each and inputs else [files.read_one(loaded.inputs)]
+    if random:
+        samples: Iterable[Sample] = [generate_inputs(loaded)]
+    elif each and inputs:
+        samples = files.read(loaded.inputs)
+    else:
+        samples = [files.read_one(loaded.inputs)]
     with (
         Session(
             loaded,

@@ -72,14 +72,6 @@ def list_arrays(path: Path) -> list[StoredArray]:
     return [_described(path, key) for key in keys]
 
 
-def read_arrays(path: Path) -> Array | dict[str, Array]:
-    """The array of a `.npy` file, or those of an `.npz` file by name."""
-    arrays = list_arrays(path)
-    if arrays[0].key is None:
-        return arrays[0].read()
-    return {str(array.key): array.read() for array in arrays}
-
-
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Write an `.npz` file, or a `.npy` file if `path` is named so and there is one array."""
     as_npy = path.suffix.lower() == ".npy"
@@ -87,7 +79,8 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
         raise InputError(f"{path} could hold only one of {len(arrays)} arrays; name an .npz file")
     with replacing(path) as file:
         if as_npy:
-            npy.write_array(file, *arrays.values(), allow_pickle=False)
+            (array,) = arrays.values()
+            npy.write_array(file, array, allow_pickle=False)
             return
         # np.savez would take an array named "file" for its own argument.
         with zipfile.ZipFile(file, "w") as archive:

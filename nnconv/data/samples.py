@@ -51,12 +51,6 @@ class SampleFiles:
             log.warning("%s", notice)
 
 
-def read_samples(
-    paths: Sequence[str | os.PathLike[str]], ports: Sequence[Port], normalization: Normalization
-) -> Iterator[Sample]:
-    return SampleFiles(paths, normalization).read(ports)
-
-
 class _Reader:
     def __init__(self, files: SampleFiles, ports: Sequence[Port], exact: bool) -> None:
         self._files, self._ports, self._exact = files, ports, exact

@@ -10,7 +10,7 @@ from nnconv import __version__
 from nnconv.files import replacing
 from nnconv.program.model import Program
 from nnconv.reports.layers import layers_of
-from nnconv.reports.operands import named_inputs, type_text
+from nnconv.reports.operands import named_inputs, operand_names, type_text
 from nnconv.spec.graph import Model, Operand
 
 DOMAIN = "android.nnapi"
@@ -40,8 +40,8 @@ def _graph(
     names = [f"{'' if is_main else title}%{index}" for index in range(len(model.operands))]
     if is_main:
         for operands, ports in ((model.inputs, program.inputs), (model.outputs, program.outputs)):
-            for index, port in zip(operands, (*ports, *program.states), strict=True):
-                names[index] = port.name + (names[index] if port.name in names else "")
+            for index, name in zip(operands, operand_names(ports, program), strict=True):
+                names[index] = name + (names[index] if name in names else "")
     graph = onnx.GraphProto(name="main" if is_main else title)
     constants: dict[int, None] = {}
     for layer, operation in zip(layers_of(program, model), model.operations, strict=True):

@@ -1,7 +1,8 @@
 """An operation's operands under the names that NNAPI's specification gives them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from nnconv.program.model import Port, Program
 from nnconv.spec.checks import Violation, bind
 from nnconv.spec.graph import Model, OperandType, Operation
 
@@ -16,6 +17,11 @@ def named_inputs(model: Model, operation: Operation) -> Iterator[tuple[str, int]
     for place, index in enumerate(operation.inputs):
         if not operands[place].omitted:
             yield names.get(place, f"input_{place}"), index
+
+
+def operand_names(ports: Sequence[Port], program: Program) -> list[str]:
+    """Of the main model's inputs or outputs, where the states follow the ports."""
+    return [port.name for port in ports] + [state.name for state in program.states]
 
 
 def type_text(operand: OperandType) -> str:

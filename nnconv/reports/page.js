@@ -8,21 +8,22 @@ function choose(layer, selector) {
   document.querySelector(selector)?.scrollIntoView({ block: "center", inline: "nearest" });
 }
 
-function describe(box) {
-  document.getElementById("details").textContent = box.querySelector("title").textContent;
+function describe(boxes) {
+  const texts = boxes.map((box) => box.querySelector("title").textContent);
+  document.getElementById("details").textContent = texts.join("\n\n");
 }
 
 document.getElementById("graph").addEventListener("click", (event) => {
   const box = event.target.closest("g");
   if (box) {
-    describe(box);
+    describe([box]);
     choose(box.dataset.layer, "tr.chosen");
   }
 });
 
 body.addEventListener("click", (event) => {
   choose(event.target.closest("tr").dataset.layer, "g.chosen");
-  describe(document.querySelector("g.chosen"));
+  describe(all("g.chosen"));
 });
 
 all("th").forEach((heading, column) =>

@@ -67,7 +67,7 @@ def _row(row: int, cost: LayerCost, most: int, error_cells: str | None) -> str:
     work = amount(cost.multiply_adds) if cost.multiply_adds else ""
     cells = [
         _number(row + 1, -row),
-        f'<td class="name">{text(cost.name)} <small>{text(about)}</small></td>',
+        f'<td class="name"><div>{text(cost.name)}</div><small>{text(about)}</small></td>',
         f"<td>{cost.became}</td><td>{' '.join(cost.precision)}</td>",
         _number(work, cost.multiply_adds, cost.multiply_adds / (most or 1)),
         _number(amount(cost.weight_bytes, "B") if cost.weight_bytes else "", cost.weight_bytes),

@@ -6,7 +6,7 @@ from html import escape
 from nnconv.program.model import Layer, Program
 from nnconv.reports.drawing import Box, Edge, lay_out
 from nnconv.reports.layers import layers_of
-from nnconv.reports.operands import named_inputs, type_text
+from nnconv.reports.operands import named_inputs, operand_names, type_text
 from nnconv.reports.text import printable
 from nnconv.spec.graph import Model, Operand
 
@@ -54,9 +54,7 @@ def _operation(model: Model, box: Box, layer: Layer, row: int) -> str:
 def _terminal(program: Program, model: Model, box: Box) -> str:
     is_input = box.kind == "input"
     operand = model.operands[(model.inputs if is_input else model.outputs)[box.place]].type
-    names = [
-        each.name for each in (*(program.inputs if is_input else program.outputs), *program.states)
-    ]
+    names = operand_names(program.inputs if is_input else program.outputs, program)
     name = names[box.place] if model is program.model else f"{box.kind} {box.place}"
     details = [f"{box.kind} {name}", type_text(operand)]
     return _box(box, 'class="port"', name, f"{operand.dtype}{list(operand.shape)}", details)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,7 @@ class Measured:
 
     tensor: str
     layer: Layer
+    operation: Op
     step: float
     own: Noise
     rounding: Noise
@@ -99,7 +99,7 @@ def measure_layers(
                 for index, port in zip(model.inputs, program.inputs, strict=False)
             }
             exact = {
-                index: stored_like(model.operands[index].type, each, expected.tensors[each.name])
+                index: stored_like(program, index, expected.tensors[each.name])
                 for index, each in tensors.items()
             }
             nearest = {i: encoded(model.operands[i].type, array) for i, array in exact.items()}
@@ -136,9 +136,9 @@ def _blank(
             if index in names:
                 grid = reference.model.grid(names[index])
                 step = max(operand.scale, grid.scale if grid else 0)
-                channels = bool(operand.scale) and index not in probabilities
-                noises = [Noise(by_channel=channels and prod(operand.shape) > 1) for _ in range(2)]
-                measured[index] = Measured(names[index], layer, step, *noises)
+                by_channel = bool(operand.scale and operand.shape) and index not in probabilities
+                own, rounding = Noise(by_channel=by_channel), Noise(by_channel=by_channel)
+                measured[index] = Measured(names[index], layer, operation.code, step, own, rounding)
                 measured[index].is_index = operand.dtype.kind != "f" and not step
     return measured
 

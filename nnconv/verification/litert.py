@@ -1,6 +1,6 @@
 """A TFLite model on LiteRT."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from nnconv.errors import InputError, ModelError
@@ -18,6 +18,9 @@ class LiteRtModel:
 
     runtime = "LiteRT"
     has_float16 = False
+    inputs: Mapping[str, Declared]
+    outputs: Sequence[str]
+    tensors: Collection[str]
 
     def __init__(self, content: bytes, options: Mapping[str, Any]) -> None:
         self._litert = need("ai_edge_litert.interpreter", _PACKAGE)
@@ -113,7 +116,8 @@ class LiteRtModel:
             for index, tensor in enumerate(self._graph.tensors)
             if tensor.type == self._schema.TensorType.RESOURCE
         }
-        needed, kept, before = set(outputs) - set(cuts), set(), -1
+        kept: set[int] = set()
+        needed, before = set(outputs) - set(cuts), -1
         while len(kept) > before:
             before = len(kept)
             for place, operator in reversed(list(enumerate(operators))):

@@ -10,7 +10,16 @@ from nnconv.verification.runtimes import Grid
 # Where an operator takes the scale of its result. The zero point is the next input.
 _SCALE_AT = {"QuantizeLinear": 1, "QLinearConcat": 0, "QLinearWhere": 7, "QGemm": 7}
 _SCALE_OF_UNARY, _SCALE_OF_BINARY = 3, 6
-_GIVE_NO_CODES = ("DequantizeLinear", "Cast", "Shape", "Size", "ArgMax", "ArgMin", "Integer")
+_GIVE_NO_CODES = (
+    "DequantizeLinear",
+    "Cast",
+    "Shape",
+    "Size",
+    "ArgMax",
+    "ArgMin",
+    "Integer",
+    "QGemm",
+)
 
 
 def grids_of(graph: SourceGraph) -> dict[str, Grid | None]:
@@ -22,8 +31,7 @@ def grids_of(graph: SourceGraph) -> dict[str, Grid | None]:
         elif (place := _scale_place(node)) is not None and place < len(node.inputs):
             grids[node.outputs[0]] = _grid(graph, node, place)
         elif node.inputs and node.inputs[0] in grids and not node.op_type.endswith(_GIVE_NO_CODES):
-            if node.op_type != "QGemm":
-                grids.update(dict.fromkeys(node.outputs, grids[node.inputs[0]]))
+            grids.update(dict.fromkeys(node.outputs, grids[node.inputs[0]]))
     for node in graph.nodes:
         if node.op_type == "DequantizeLinear" and node.inputs[0] in graph.inputs:
             grids[node.inputs[0]] = _grid(graph, node, 1)

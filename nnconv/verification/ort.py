@@ -1,6 +1,6 @@
 """An ONNX model on onnxruntime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +40,15 @@ class OrtModel:
         self.outputs = options.get("outputs") or [output.name for output in graph.output]
         _cut(self._model, options.get("inputs") or [], self.outputs, ports)
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
-        self.inputs = {
+        self.inputs: Mapping[str, Declared] = {
             each.name: _declared(each.type.tensor_type, options.get("dims") or {})
             for each in graph.input
             if each.name not in self._constants
         }
         self._grids = grids_of(read_graph(graph))
         unreadable = {name for name, grid in self._grids.items() if grid is None}
-        self.tensors = {name for node in graph.node for name in node.output if name} - unreadable
+        computed = {name for node in graph.node for name in node.output if name}
+        self.tensors: Collection[str] = computed - unreadable
         self.has_float16 = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
         self._weights = self._external_weights()
 

@@ -69,10 +69,14 @@ class Probe:
         return Port(str(index), self._types[index].shape, self._types[index].dtype)
 
 
-def stored_like(operand: OperandType, tensor: SourceTensor, array: Array) -> Array:
-    """A source tensor in its operand's layout."""
+def stored_like(program: Program, index: int, array: Array) -> Array:
+    """A source tensor as its operand holds it: in its layout, and with its channels equalized."""
+    tensor = program.provenance[program.model].tensors[index]
     shape = [tensor.stored[axis] for axis in tensor.axes]
-    return np.reshape(array, shape).transpose(np.argsort(tensor.axes)).reshape(operand.shape)
+    stored = np.reshape(array, shape).transpose(np.argsort(tensor.axes))
+    if gains := program.options.get("channel_gains", {}).get(tensor.name):
+        stored = stored.reshape(-1, len(gains)) / np.array(gains, np.float32)
+    return stored.reshape(program.model.operands[index].type.shape)
 
 
 def encoded(operand: OperandType, real: Array) -> Array:

@@ -49,9 +49,9 @@ class Reference:
         def run(sample: Sample) -> Expected:
             fed = {port.name: self._source_input(port, sample[port.name]) for port in ports_in}
             results = step(fed | hidden)
-            for output, name in self._fed_back.items():
+            for result, name in self._fed_back.items():
                 if name in hidden:
-                    hidden[name] = results[output].reshape(hidden[name].shape)
+                    hidden[name] = results[result].reshape(hidden[name].shape)
             outputs = [results[name] for name in self.outputs]
             for port, output in zip(ports, outputs, strict=True):
                 if np.shape(output) != port.shape:

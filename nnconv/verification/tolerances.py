@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from nnconv.program.model import Program
-from nnconv.spec.enums import OperandCode
+from nnconv.spec.enums import Op, OperandCode
 from nnconv.verification.difference import decibels
 from nnconv.verification.layers import Measured
 from nnconv.verification.outputs import OutputComparison
@@ -21,8 +21,9 @@ class Precision(StrEnum):
 EXACT = 1e-3
 _FLOAT16 = 2e-2
 _HYBRID = 0.1
-_MOST_STEPS = 4
-_TYPICAL_STEPS = 1
+# The largest and the typical error in steps. A sum of products is exact, and is rounded once.
+_STEPS, _STEPS_OF_PRODUCTS = (4, 1.0), (2, 0.6)
+_PRODUCTS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.GROUPED_CONV_2D)
 LEAST_OUTPUT_DB = 12
 _LEAST_LAYER_DB = 12
 _INDICES_THAT_MAY_DIFFER = 0.25
@@ -68,5 +69,7 @@ def layer_agrees(layer: Measured, precision: Precision) -> bool:
         return difference.error <= _HYBRID
     if layer.step and "approximation" in layer.notices:
         return decibels(difference.noise_ratio) >= _LEAST_LAYER_DB
-    worst, typical = difference.worst, difference.typical
-    return worst <= (_MOST_STEPS + 0.5) * layer.step and typical <= _TYPICAL_STEPS * layer.step
+    worst, typical = _STEPS_OF_PRODUCTS if layer.operation in _PRODUCTS else _STEPS
+    return (
+        difference.worst < (worst + 0.5) * layer.step and difference.typical <= typical * layer.step
+    )

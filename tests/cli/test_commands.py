@@ -13,6 +13,7 @@ import pytest
 
 import nnconv as library
 from nnconv.cli.app import COMMANDS
+from nnconv.data.generated import generate_inputs
 from tests.cli.command import nnconv
 from tests.examples import ROOT, images, onnx_example
 from tests.harness import f32, onnx_model, run_source
@@ -94,6 +95,12 @@ def test_convert_cuts_the_graph_and_takes_a_file_for_what_it_is():
         "'features': float32[1, 16, 16, 16]",
         "'logits': float32[1, 10]",
     ]
+
+
+def test_run_on_generated_inputs():
+    outputs = json.loads(nnconv("run", "model.nnapi", "--random", "--json").succeeded().out)
+    (wanted,) = run_source(onnx_example(), generate_inputs(library.load("model.nnapi")))
+    assert outputs["outputs"][0]["largest"][0]["index"] == wanted.argmax()
 
 
 def test_state_is_kept_from_sample_to_sample():
