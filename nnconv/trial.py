@@ -26,7 +26,7 @@ class DeviceTrial:
     """With no `device`, NNAPI shares out the work itself, and may fall back to the CPU.
 
     `refused` counts operations by source layer and name. `errors` are the largest by output, as
-    a share of full scale, or of indices, the share that differ.
+    a share of full scale, or for the outputs in `indices`, the share of values that differ.
     """
 
     device: PhoneDevice | None
@@ -34,6 +34,7 @@ class DeviceTrial:
     failure: str | None = None
     timing: Timing | None = None
     errors: dict[str, float] = field(default_factory=dict)
+    indices: set[str] = field(default_factory=set)
 
     def summary(self) -> dict[str, Any]:
         device = self.device
@@ -143,4 +144,6 @@ def _try_device(
         comparison = OutputComparison(program, place)
         comparison.add(actual[port.name], expected[port.name])
         tried.errors[port.name] = comparison.error
+        if comparison.is_index:
+            tried.indices.add(port.name)
     tried.timing = time_on_phone(phone, program, sample, runs, warmup=1, **options)

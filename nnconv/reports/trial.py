@@ -58,10 +58,11 @@ def _findings(trial: "Trial", tried: "DeviceTrial") -> Iterator[str]:
         ]
         if timing.hardware:
             lines.append(("on hardware", f"median {median(timing.hardware) * 1e3:.3f} ms"))
-        lines += [
-            ("error", f"{error:.2g} of full scale in {name!r}, against the bundled executor")
-            for name, error in tried.errors.items()
-        ]
+        for name, error in tried.errors.items():
+            measure = "of the indices" if name in tried.indices else "of full scale"
+            lines.append(
+                ("error", f"{error:.2g} {measure} in {name!r}, against the bundled executor")
+            )
         yield table(lines)
         if not trial.is_accurate(tried):
             yield "this error is too large"

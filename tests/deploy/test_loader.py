@@ -170,19 +170,19 @@ def test_the_weights_are_not_copied_to_the_heap(loader, tmp_path):
 
 @pytest.mark.slow
 def test_constants_past_four_gigabytes(runner, host_library, tmp_path):
-    graph, shape = samples.Graph(), (2**16, 5000)
+    graph, shape = samples.Graph(), (2**16, 4200)
     row = graph.input(samples.i32(1))
     tables = [
         graph.constant(samples.f32(*shape), np.broadcast_to(F32.type(n), shape)) for n in range(5)
     ]
-    rows = [graph.apply(Op.EMBEDDING_LOOKUP, [row, each], samples.f32(1, 5000)) for each in tables]
-    outputs = tuple(Port(str(n), (1, 5000), F32) for n in range(5))
+    rows = [graph.apply(Op.EMBEDDING_LOOKUP, [row, each], samples.f32(1, 4200)) for each in tables]
+    outputs = tuple(Port(str(n), (1, 4200), F32) for n in range(5))
     program = Program(graph.model(*rows), FeatureLevel.FL1, (Port("row", (1,), I32),), outputs)
     last = {"row": np.int32([shape[0] - 1])}
     arguments = write_inputs(tmp_path, program, [last])
     try:
         succeed(runner, *arguments, "-o", tmp_path / "out", "--library", host_library)
-        in_python = Session(load(arguments[0]), library=host_library).run(last)
+        in_python = Session(load(arguments[0])).run(last)
     finally:
         arguments[0].unlink()
     for name, values in read_outputs(tmp_path / "out", program).items():

@@ -27,12 +27,19 @@
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+#ifdef __GNUC__
+#define PRINTF_LIKE __attribute__((format(printf, 3, 4)))
+/* For what is called from many places, and would only add to the loader's size. */
+#define NOT_INLINED __attribute__((noinline))
+#else
+#define PRINTF_LIKE
+#define NOT_INLINED
+#endif
+
 /* ================================ Errors ================================ */
 
-#ifdef __GNUC__
-__attribute__((format(printf, 3, 4)))
-#endif
-static nnconv_status fail(nnconv_error *error, nnconv_status status, const char *format, ...) {
+PRINTF_LIKE static nnconv_status fail(nnconv_error *error, nnconv_status status, const char *format,
+                                      ...) {
     if (error) {
         va_list arguments;
         va_start(arguments, format);
@@ -306,7 +313,8 @@ static bool within_limits(const form *array) {
     return size <= UINT32_MAX;
 }
 
-static bool read_form(const nnconv_program *program, uint32_t type, range shape, form *array) {
+NOT_INLINED static bool read_form(const nnconv_program *program, uint32_t type, range shape,
+                                  form *array) {
     if (type >= COUNT(ELEMENT_SIZE) || shape.count > MAX_RANK || !has_rows(program, WORD, shape))
         return false;
     array->type = (nnconv_type)type;
@@ -322,7 +330,7 @@ static form form_of_type(const nnconv_program *program, const type_row *type) {
 }
 
 /* In bytes; 0 if its shape is not fixed. */
-static size_t size_of_type(const nnconv_program *program, const type_row *type) {
+NOT_INLINED static size_t size_of_type(const nnconv_program *program, const type_row *type) {
     const form array = form_of_type(program, type);
     return OPERAND_CODE[type->code].is_tensor && !array.rank ? 0 : byte_count(&array);
 }
@@ -946,18 +954,18 @@ static any_function symbol_of(void *library, const char *name) {
 }
 
 /* Looked up on first use, since an old Android lacks the newer ones. */
-static any_function find(nnapi *api, int id) {
+NOT_INLINED static any_function find(nnapi *api, int id) {
     if (api->table) return FUNCTION[id].slot < 0 ? NULL : api->table->slots[FUNCTION[id].slot];
     if (!api->found[id]) api->found[id] = symbol_of(api->library, FUNCTION[id].symbol);
     return api->found[id];
 }
 
-static nnconv_status absent(int id, nnconv_error *error) {
+NOT_INLINED static nnconv_status absent(int id, nnconv_error *error) {
     return fail(error, NNCONV_UNAVAILABLE, "this NNAPI is too old: %s needs API level %d",
                 FUNCTION[id].symbol, FUNCTION[id].level);
 }
 
-static nnconv_status outcome(int id, int result, nnconv_error *error) {
+NOT_INLINED static nnconv_status outcome(int id, int result, nnconv_error *error) {
     static const char *const REASON[] = {
         "NO_ERROR",
         "OUT_OF_MEMORY",

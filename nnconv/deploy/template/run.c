@@ -44,10 +44,8 @@ typedef struct {
 
 static nnconv_error error;
 
-#ifdef __GNUC__
-__attribute__((format(printf, 2, 3), noreturn))
-#endif
-static void stop(int status, const char *format, ...) {
+__attribute__((format(printf, 2, 3), noreturn)) static void stop(int status, const char *format,
+                                                                 ...) {
     va_list arguments;
     va_start(arguments, format);
     fprintf(stderr, "nnconv-run: ");
