@@ -4,6 +4,8 @@ import mmap
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
+
 from nnconv.backend_nnapi.api import Api, create
 from nnconv.program.model import Program
 from nnconv.spec.capi_types import MAX_COPIED_VALUE_SIZE
@@ -57,6 +59,6 @@ def replay(
 
 def _read_only(value: Array) -> Array:
     """The bundled executor copies no large constant that it is given in this form."""
-    view = value[...]
+    view = np.asarray(value, order="C")[...]  # as in the file, so that BLAS sums in one order
     view.flags.writeable = False
     return view

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnconv.errors import Blocker, ModelError, Refusal
 from nnconv.ir import ops
+from nnconv.ir.axes import unbroadcast
 from nnconv.ir.graph import Graph, Journal, Node, OpDef, Origin, Result, StateVariable, Terminal
 from nnconv.ir.grids import grid_of
 from nnconv.ir.shortcuts import SHORTCUTS
@@ -40,9 +41,9 @@ def check_size(shape: Shape) -> None:
         raise Refusal(rule, f"shape {list(shape)}", _SMALLER)
 
 
-def check_constant_size(shape: Sequence[int], itemsize: int = 4, allowance: int = 0) -> None:
+def check_constant_size(shape: Sequence[int], itemsize: int = 4) -> None:
     """Call this before making a table whose size the model chooses."""
-    if prod(shape) * itemsize > MAX_FOLDED_BYTES + allowance:
+    if prod(shape) * itemsize > MAX_FOLDED_BYTES:
         rule = f"a constant made at conversion has at most {MAX_FOLDED_BYTES >> 20} MiB"
         raise Refusal(rule, f"shape {list(shape)}", _SMALLER)
 
@@ -151,7 +152,11 @@ class Recorder:
         if op in _VIEWS:
             return (self.const(op.fold(*arrays, **attrs), quant=grid_of(op, inputs, attrs)),)
         shape, dtype = results[0]
-        check_constant_size(shape, dtype.itemsize, 4 * sum([x.nbytes for x in arrays]))
+        size = prod(shape)
+        if size * dtype.itemsize > MAX_FOLDED_BYTES and all(
+            unbroadcast(x).size < size for x in arrays
+        ):
+            check_constant_size(shape, dtype.itemsize)  # weights of any size may be worked on
         with np.errstate(all="ignore"):
             folded = op.fold(*arrays, **attrs)
         if len(results) > 1:

@@ -18,7 +18,7 @@ U8, I8, BOOL = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.bool_)
 
 MAX_RANK = 16
 MAX_ELEMENTS = 2**31 - 1  # NNAPI counts a tensor's elements in 32 bits
-MAX_FOLDED_BYTES = 2**28  # what folding one node may add to the constants that it reads
+MAX_FOLDED_BYTES = 2**28  # for a constant with more elements than any that it is made from
 MAX_NODES = 500_000
 MAX_UNROLLED_STEPS = 4096
 MAX_NESTING = 32

@@ -5,6 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from nnconv.errors import Refusal
+from nnconv.ir.axes import unbroadcast
+from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I8, I32, U8, Array, Quant, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.target import HALF, INT, PER_CHANNEL, UNSIGNED, Target, scalar
@@ -21,6 +23,8 @@ _LARGEST_HALF = float(np.finfo(np.float16).max)
 @lru_cache(maxsize=4096, typed=True)
 def parameter(value: int | float | tuple[object, ...], in_half: bool = False) -> Operand:
     """A Python number as a scalar operand, and a tuple as an int32 tensor."""
+    if not isinstance(value, float) and np.abs(np.array(value, float)).max() > _INT32.max:
+        raise Violation("NNAPI's parameters have 32 bits", f"one is {value}")
     if isinstance(value, bool):
         return scalar(value, OperandCode.BOOL)
     if isinstance(value, int):
@@ -34,6 +38,8 @@ def parameter(value: int | float | tuple[object, ...], in_half: bool = False) ->
 def constant(value: Value, type: OperandType, saturate: bool = False) -> Operand:
     """`saturate` suits a bound or a comparison, where any integer out of range acts the same."""
     array = value.known("")
+    if 0 in array.strides and unbroadcast(array).size < array.size:
+        check_constant_size(array.shape)  # a broadcast is about to be written out in full
     if type.channel_scales:
         zeros = (0,) * len(type.channel_scales)
         array = Quant(I8, type.channel_scales, zeros, type.channel_axis).encode(

@@ -5,9 +5,11 @@ from math import prod
 
 import numpy as np
 
+from nnconv.errors import Refusal
 from nnconv.ir import ops
 from nnconv.ir.builder import NO_PADS, Builder
 from nnconv.ir.graph import Graph, Node, Terminal
+from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, U8, Pair, Quant, Shape
 from nnconv.ir.value import Value
@@ -24,6 +26,7 @@ TAKES_ACTIVATION = frozenset(
 _LAYERS = (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense)
 _MOST_FILTER_BYTES = 2**14
 _JUST_ABOVE = 1 + 2**-20
+_MOST_TERMS = 2**23
 _WIDEST_RESCALE = 2**16
 _LARGEST_BIAS = 2**30  # the other half of an int32 is left for the sum of products
 
@@ -125,10 +128,14 @@ class _Preparer(Rewriter):
     ) -> Value:
         """A convolution sums in 32 bits and rescales freely, which no 8-bit pool does."""
         b, (batch, rows, columns, channels) = self.b, x.shape
+        if prod(window) > _MOST_TERMS:
+            rule = f"an 8-bit sum has at most {_MOST_TERMS:,} terms, or it could pass 32 bits"
+            raise Refusal(rule, f"it has {prod(window):,}")
         shape = (1, *window, channels)
         is_slim = window == (rows, columns) and prod(shape) > _MOST_FILTER_BYTES
         if is_slim:  # one column of weights serves every channel
             x, shape = x.reshape(batch, -1, channels, 1), (1, rows * columns, 1, 1)
+        check_constant_size(shape)
         grid = Quant.of(U8, weight)
         weights = b.const(np.full(shape, grid.scale, F32), quant=grid)
         attrs = {"strides": (1, 1) if is_slim else strides, "pads": NO_PADS, "dilations": (1, 1)}

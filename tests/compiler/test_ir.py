@@ -71,3 +71,10 @@ def test_the_same_model_gives_the_same_bytes(tmp_path):
     for name in "ab":
         nnconv.convert(model).save(tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_doubling_a_constant_stops_at_the_limit():
+    b = Builder()
+    half = b.full((2**26,), 1)
+    with pytest.raises(Refusal, match="256 MiB"):
+        b.concat([half, half], axis=0)
