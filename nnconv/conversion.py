@@ -117,7 +117,8 @@ def convert(
         from nnconv.quantize.pipeline import quantize_graph
 
         del program
-        program = quantize_graph(graph, level, settings, samples, progress)
+        with torch.same_random_state():
+            program = quantize_graph(graph, level, settings, samples, progress)
     if not allow_float:
         from nnconv.quantize.floats import refuse_floats
 

@@ -9,8 +9,10 @@ from nnconv.lowering import Target, emit
 from nnconv.program.model import Program
 from nnconv.quantize.floats import explain_floats
 from nnconv.quantize.grids import Grids, float_by_data, values_to_observe
+from nnconv.quantize.hazards import LAYERS, has_weights
 from nnconv.quantize.marking import mark
 from nnconv.quantize.plan import AFTER, BESIDE, Plan, by_layer, float_by_nature, only_moves
+from nnconv.quantize.rounding import Rounding
 from nnconv.quantize.running import Sample, Seen, observe
 from nnconv.quantize.settings import Settings
 
@@ -40,6 +42,13 @@ class EightBits:
             self._needed |= float_by_data(self.plan({}), target, seen)
         self._grids = Grids(graph, target, seen, settings.range_method)
         self._means = seen if settings.correct_biases else {}
+        self._rounding = Rounding(graph, (), ())
+
+    def fit_rounding(self, samples: Iterable[Sample]) -> None:
+        """Until this is called, each weight goes to its nearest code."""
+        plan = self.plan({})
+        layers = [n for n in self.graph.nodes if n.op in LAYERS and has_weights(n)]
+        self._rounding = Rounding(self.graph, filter(plan.in_8_bits, layers), samples)
 
     @property
     def layers(self) -> list[str]:
@@ -54,7 +63,7 @@ class EightBits:
     def program(self, kept: Mapping[str, str]) -> Program:
         """`kept` gives, by name, the reason for each further layer that stays in float."""
         plan = self.plan(kept)
-        marked = mark(plan, self._target, self._grids, self._means)
+        marked = mark(plan, self._target, self._grids, self._rounding, self._means)
         try:
             program = emit(marked, self._target, in_float=lambda node: node.origin.name in kept)
         except UnsupportedError as error:

@@ -9,7 +9,6 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
-from nnconv.lowering.expansions.reductions import as_windows
 from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, reals
 from nnconv.quantize.plan import OPERATIONS, Plan, fused_clip, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
@@ -136,8 +135,6 @@ def _keeps_its_grid(node: Node) -> bool:
     """A large mean does not: the lowering makes it a convolution, which can rescale."""
     if node.op is ops.average_pool:
         return node.attrs["pads"] != NO_PADS or _cells(node) < _SMALL_WINDOW
-    if node.op is ops.reduce_mean:
-        return not as_windows(node.inputs[0], node.attrs["axes"])
     return node.op.moves or node.op in (ops.clip, ops.resize_linear)
 
 

@@ -15,6 +15,7 @@ Reasons = dict[Node, str]
 INTEGERS = "it computes with integers, indices or coordinates, which must stay exact"
 MASK = "it applies a mask or another very large constant"
 POWERS = "squares, powers and exponentials span too wide a range"
+SPECTRUM = "it leads to a logarithm or a magnitude, where the smallest values count too"
 
 LAYERS = (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense)
 _CONTROL_FLOW = (ops.if_, ops.while_)
@@ -38,6 +39,7 @@ def reals(values: Iterable[Value]) -> list[Value]:
 def hazards(graph: Graph) -> Reasons:
     return {
         **until_tamed(graph, _is_power, POWERS),
+        **dict.fromkeys(_spectra(graph), SPECTRUM),
         **until_tamed(graph, _has_huge_constant, MASK),
         **dict.fromkeys(_exact_nodes(graph), INTEGERS),
     }
@@ -87,6 +89,23 @@ def _has_huge_constant(node: Node) -> bool:
     return node.op not in _MIXING and max(constant_sizes(node)) >= _SMALLEST_MASK
 
 
+def _spectra(graph: Graph) -> set[Node]:
+    """A sound's front end: transforms with no bias, before a logarithm or a complex magnitude."""
+    found: set[Node] = set()
+    needed: set[Value] = set()
+    for node in reversed(graph.nodes):
+        is_learned = node.op in _MIXING and (node.op not in LAYERS or node.inputs[2].scalar() != 0)
+        passes = not is_learned and node.op not in (*_TAMING, ops.exp, ops.clip)
+        if node.op is ops.log or _is_magnitude(node) or (passes and needed & set(node.outputs)):
+            found.add(node)
+            needed.update(reals(node.inputs))
+    return found
+
+
+def _is_magnitude(node: Node) -> bool:
+    return node.op is ops.add and all(x.node and _is_power(x.node) for x in node.inputs)
+
+
 def _exact_nodes(graph: Graph) -> set[Node]:
     """Those that only integers feed, and those that lead to an integer, a floor or a phase.
 
@@ -110,10 +129,9 @@ def _exact_nodes(graph: Graph) -> set[Node]:
         if sensitive := _sensitive_inputs(node):
             exact.add(node)
             needed.update(sensitive)
-        elif not needed.isdisjoint(node.outputs):
-            if node.op not in _MIXING or node.outputs[0] in whole:
-                exact.add(node)
-                needed.update(reals(node.inputs))
+        elif needed & set(node.outputs) and (node.op not in _MIXING or node.output in whole):
+            exact.add(node)
+            needed.update(reals(node.inputs))
     return exact
 
 

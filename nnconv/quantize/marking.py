@@ -10,20 +10,23 @@ from nnconv.lowering import Target
 from nnconv.quantize.grids import DEAD_SCALE, Grids
 from nnconv.quantize.hazards import LAYERS, has_weights, reals
 from nnconv.quantize.plan import Plan, fused_clip, only_moves
+from nnconv.quantize.rounding import Rounding
 from nnconv.quantize.running import Seen
 from nnconv.quantize.weights import has_per_channel, mean_shift, weight_grid
 
 
-def mark(plan: Plan, target: Target, grids: Grids, means: Seen) -> Graph:
+def mark(plan: Plan, target: Target, grids: Grids, rounding: Rounding, means: Seen) -> Graph:
     """The bias of each layer whose input is in `means` is corrected."""
-    return _Marker(plan, target, grids, means).run()
+    return _Marker(plan, target, grids, rounding, means).run()
 
 
 class _Marker(Rewriter):
-    def __init__(self, plan: Plan, target: Target, grids: Grids, means: Seen) -> None:
+    def __init__(
+        self, plan: Plan, target: Target, grids: Grids, rounding: Rounding, means: Seen
+    ) -> None:
         super().__init__(plan.graph, Builder(plan.graph.journal.copy()))
         self._plan, self._target, self._grids, self._means = plan, target, grids, means
-        self._per_channel = has_per_channel(target)
+        self._rounding, self._per_channel = rounding, has_per_channel(target)
         self._rounded: dict[tuple[Value, Quant], Value] = {}
 
     def enter(self, old: Terminal) -> Terminal:
@@ -98,8 +101,13 @@ class _Marker(Rewriter):
         x, wanted = self._on_grid(old), self._grids.of(result, self._plan)
         assert x.quant
         grid = weight_grid(node, x.quant, wanted, self._per_channel, self._target.codes)
-        rounded = self._round(weights, grid)
-        if old in self._means and rounded is not weights:
+        if grid == weights.quant:
+            return [x, weights, bias]
+        if (weights, grid) not in self._rounded:
+            array = self._rounding.weights(node, grid)
+            self._rounded[weights, grid] = self.b.const(array, quant=grid)
+        rounded = self._rounded[weights, grid]
+        if old in self._means:
             errors = rounded.known("") - weights.known("")
             bias = self.b.const(bias.known("") - mean_shift(node, errors, self._means[old].means))
         return [x, rounded, bias]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from nnconv.errors import InputError
 from nnconv.ir.graph import Graph
 from nnconv.lowering import Target, legalize
-from nnconv.program.model import Program
+from nnconv.program.model import Notice, Program
 from nnconv.progress import Progress, announce, track
 from nnconv.quantize.budget import layers_to_keep
 from nnconv.quantize.eight_bits import EightBits, calibrate
@@ -15,6 +15,7 @@ from nnconv.quantize.equalization import equalize
 from nnconv.quantize.half import HalfPrecision, require_half
 from nnconv.quantize.hazards import reals
 from nnconv.quantize.patterns import matching_layers
+from nnconv.quantize.preparation import prepare
 from nnconv.quantize.running import Sample, Seen, Trial, observe
 from nnconv.quantize.settings import Settings
 from nnconv.quantize.weights import has_per_channel
@@ -25,6 +26,7 @@ _MOST_HELD, _MOST_HELD_BYTES = 48, 2**25
 # Equalization is judged on the samples that it was fitted to, so it must gain half a decibel.
 _CLEAR_GAIN = 10 ** (-0.5 / 20)
 _FEWEST_TO_EQUALIZE = 4
+_ALARMING = 0.2
 _KEPT, _FOR_BUDGET = "keep_float names it", "it is kept in float to meet the error budget"
 
 
@@ -42,6 +44,8 @@ def quantize_graph(
     graph = legalize(replace(graph, journal=graph.journal.copy()), target)
     if in_half:
         require_half(graph, target)
+    else:
+        graph = prepare(graph, target)
     if samples is None:
         if in_half and settings.error_budget is None:
             return HalfPrecision(graph, target, {}).program(kept)
@@ -60,10 +64,20 @@ def quantize_graph(
         seen = calibrate(graph, target, stream)
         announce(progress, "Equalizing")
         narrowed = _equalized_if_better(target, settings, seen, trial, kept)
+        if settings.fit_rounding:
+            narrowed.fit_rounding(track(held, progress, "Rounding weights"))
     if settings.error_budget is not None:
         kept = _within_budget(narrowed, trial, settings.error_budget, kept, progress)
     announce(progress, "Quantizing")
-    return narrowed.program(kept)
+    return _with_its_error(narrowed.program(kept), trial)
+
+
+def _with_its_error(program: Program, trial: Trial) -> Program:
+    error = trial.error(program)
+    text = f"on {len(trial.samples)} of the calibration samples, the RMS error is {error:.2%}"
+    if error > _ALARMING:
+        text += "; error_budget= (--error-budget) keeps the layers that cause it in float"
+    return replace(program, notices=(*program.notices, Notice("quantization", text)))
 
 
 def _holding_some(

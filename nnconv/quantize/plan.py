@@ -7,8 +7,7 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
 from nnconv.lowering.eight_bit import TAKES_ACTIVATION
-from nnconv.lowering.expansions.reductions import as_windows
-from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, hazards, reals
+from nnconv.quantize.hazards import INTEGERS, LAYERS, Reasons, has_weights, hazards, reals
 from nnconv.spec.enums import Op
 
 # The operation that an op needs in 8 bits. Ops that only move elements have one, unless listed.
@@ -68,17 +67,18 @@ def _has_reals(node: Node) -> bool:
 def _has_8_bit_form(node: Node, target: Target) -> bool:
     if node.op in LAYERS and (node.inputs[2].const is None or node.inputs[0].const is not None):
         return False
-    if node.op is ops.reduce_sum and not as_windows(node.inputs[0], node.attrs["axes"]):
-        return False
     if node.op in OPERATIONS:
         return target.has(OPERATIONS[node.op], target.eight_bit)
     return node.op.moves or node.op is ops.snap
 
 
 def _lacking(node: Node, target: Target) -> str:
+    if node.op is ops.cast:
+        return INTEGERS
     if node.op in OPERATIONS and not target.has(OPERATIONS[node.op], target.eight_bit):
         return f"{OPERATIONS[node.op].name} has no {target.codes} form at this API level"
-    return f"nnconv computes {node.op.name} only in float"
+    operands = " on these operands" if node.op in OPERATIONS else ""
+    return f"nnconv has no 8-bit form of {node.op.name}{operands}"
 
 
 class Plan:
@@ -92,6 +92,9 @@ class Plan:
         self._activations = {
             clip: node for node in graph.nodes if (clip := fused_clip(graph, node))
         }
+        for clip, node in self._activations.items():
+            if has_weights(node) and node not in needed:
+                self.floats.pop(clip, None)  # a layer's activation is part of the layer
         self._spread()
         self.floats.update(kept)
         for clip, node in self._activations.items():

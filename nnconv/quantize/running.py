@@ -21,13 +21,19 @@ Sample = Mapping[str, Array]
 Seen = Mapping[Value, Statistics]
 
 
-def observe(graph: Graph, values: Iterable[Value], samples: Iterable[Sample]) -> Seen:
-    """The statistics of some of a legal graph's float values."""
-    seen = {value: Statistics(value.shape[-1] if value.shape else 1) for value in values}
-    probes = [Terminal(str(index), value, F32) for index, value in enumerate(seen)]
+def inner_values(
+    graph: Graph, values: Sequence[Value], samples: Iterable[Sample]
+) -> Iterator[list[Array]]:
+    """For each sample, the arrays of some of a legal graph's float values."""
+    probes = [Terminal(str(index), value, F32) for index, value in enumerate(values)]
     program = _on_host(replace(graph, outputs=tuple(probes) or graph.outputs))
-    for arrays in _outputs(program, samples):
-        for statistics, array in zip(seen.values(), arrays, strict=False):
+    return (arrays[: len(probes)] for arrays in _outputs(program, samples))
+
+
+def observe(graph: Graph, values: Iterable[Value], samples: Iterable[Sample]) -> Seen:
+    seen = {value: Statistics(value.shape[-1] if value.shape else 1) for value in values}
+    for arrays in inner_values(graph, list(seen), samples):
+        for statistics, array in zip(seen.values(), arrays, strict=True):
             statistics.add(array)
     return seen
 
@@ -44,7 +50,7 @@ class Trial:
         return list(_outputs(_on_host(self.graph), self.samples))
 
     def error(self, program: Program) -> float:
-        """The worst output's RMS error as a share of its RMS; for indices, the share that differ."""
+        """The worst output's RMS error as a share of its RMS, or the share of wrong indices."""
         noise, power = np.zeros((2, len(self._quants)))
         for actual, expected in zip(_outputs(program, self.samples), self._expected, strict=True):
             for index, (got, want, quant) in enumerate(

@@ -12,7 +12,7 @@ TYPES = ("uint8", "int8", "float16")
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `convert`. The last two are on wherever they help, but for benchmarks."""
+    """The arguments of `convert`. Only the benchmark turns the last three off."""
 
     type: str
     keep_float: tuple[str, ...] = ()
@@ -21,6 +21,7 @@ class Settings:
     allow_float: bool = True
     equalize: bool = True
     correct_biases: bool = True
+    fit_rounding: bool = True
 
     def __post_init__(self) -> None:
         _require_one_of("quantize", self.type, TYPES)
@@ -29,9 +30,7 @@ class Settings:
             raise InputError(f"keep_float takes patterns of names, not {self.keep_float!r}")
         budget: object = self.error_budget
         if budget is not None and not (isinstance(budget, Real) and 0 < float(budget) < 1):
-            raise InputError(
-                f"error_budget is a share of the output between 0 and 1, such as 0.02, not {budget!r}"
-            )
+            raise InputError(f"error_budget must lie between 0 and 1, as 0.02 does, not {budget!r}")
 
     @property
     def only_names_8_bits(self) -> bool:

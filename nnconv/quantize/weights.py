@@ -1,4 +1,4 @@
-"""Round a layer's weights, and mend the shift that this gives its output."""
+"""The grid of a layer's weights, and the shift that rounding them gives its output."""
 
 import numpy as np
 

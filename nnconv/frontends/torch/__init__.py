@@ -1,7 +1,12 @@
 """PyTorch modules, by way of torch's ONNX exporters. Torch is imported only to export one."""
 
+import random
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -12,6 +17,22 @@ def is_module(source: object) -> bool:
     return torch is not None and isinstance(source, torch.nn.Module)
 
 
+@contextmanager
+def same_random_state() -> Iterator[None]:
+    """Training draws the same numbers afterwards, though a DataLoader was shuffled in between."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        yield
+        return
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
 def export(module: Any, example_inputs: Any) -> "ModelProto":
     """The module as it computes in evaluation mode. The module itself is left as it was.
 
@@ -20,4 +41,5 @@ def export(module: Any, example_inputs: Any) -> "ModelProto":
     """
     from nnconv.frontends.torch.exporting import export_module
 
-    return export_module(module, example_inputs)
+    with same_random_state():
+        return export_module(module, example_inputs)

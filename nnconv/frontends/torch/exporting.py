@@ -3,7 +3,6 @@
 import inspect
 import io
 import logging
-import random
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,12 +31,11 @@ _TRACED_OPSET = 17
 
 def export_module(module: Any, example_inputs: Any) -> onnx.ModelProto:
     args, kwargs = _arguments(example_inputs)
-    with _leaving_no_trace():
+    with _quietly():
         copy = for_inference(module)
-        names = {
-            "input_names": _input_names(copy, args, kwargs),
-            "output_names": _output_names(_run(copy, args, kwargs)),
-        }
+        kwargs = _in_order(copy, kwargs)
+        outputs = _output_names(_run(copy, args, kwargs))
+        names = {"input_names": _input_names(copy, args, kwargs), "output_names": outputs}
         exporters = [_trace] if needs_tracing(copy) else [_capture, _trace]
         faults = []
         for exporter in exporters:
@@ -66,18 +64,14 @@ def _arguments(example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 @contextmanager
-def _leaving_no_trace() -> Iterator[None]:
-    """Training goes on with the same random numbers, and its console shows nothing of ours."""
+def _quietly() -> Iterator[None]:
     levels = {logging.getLogger(name): logging.getLogger(name).level for name in _TALKATIVE}
-    python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         for talker in levels:
             talker.setLevel(logging.CRITICAL)
-        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
         for talker, level in levels.items():
             talker.setLevel(level)
 
@@ -91,11 +85,19 @@ def _run(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         raise InputError(f"the module fails on example_inputs: {_gist(error)}") from error
 
 
+def _in_order(module: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """One exporter orders inputs as they are given, and the other as they are declared."""
+    declared = inspect.signature(module.forward).parameters if kwargs else ()
+    return {**{name: kwargs[name] for name in declared if name in kwargs}, **kwargs}
+
+
 def _input_names(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
-    try:
-        given = inspect.signature(module.forward).bind(*args, **kwargs).arguments
-    except (TypeError, ValueError):
-        given = {"input": args, **kwargs}
+    schema = getattr(module.forward, "schema", None)  # TorchScript has no Python signature
+    if schema:
+        given = dict(zip([x.name for x in schema.arguments[1:]], args, strict=False))
+    else:
+        given = inspect.signature(module.forward).bind_partial(*args).arguments
+    given = {**given, **kwargs}
     return [name for key, tree in given.items() for name in _leaf_names(key, tree)]
 
 
