@@ -13,7 +13,6 @@ FLOAT = ("float32",)
 EIGHT_BITS = ("float32", "uint8", "int8")
 SIGNED = ("float32", "int8", "int16")
 EVERY = ("float32", "uint8", "int8", "int16")
-EVERY_CASE = []
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,6 @@ def on_integers(kind, *operands, **rest):
 def each(*groups):
     """Run a test on these cases, at each level."""
     cases = [case for group in groups for case in group]
-    EVERY_CASE.extend(cases)
     ids = [f"{case.kind}-{n}-{case.dtype}" for n, group in enumerate(groups) for case in group]
 
     def decorate(test):

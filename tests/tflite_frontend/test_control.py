@@ -73,8 +73,8 @@ def test_other_loops_run_on_the_device(limit, is_live):
     model = counting(limit, is_live)
     program = nnconv.convert(model.pack(), api_level=30)
     assert "WHILE" in operations(program)
-    if is_live:
-        check(model.pack(), model.feed, 30)
+    with nnconv.Session(program, loop_timeout=15) as session:
+        assert_close(session.run(model.feed).values(), litert(model.pack())(model.feed))
 
 
 def test_a_composite_is_inlined():

@@ -75,6 +75,7 @@ def test_shapes(case, level):
             ((1, 2, 0), (2, 3, 4), (1,) * 3, {"offset": True}),
         ]
     ],
+    case("STRIDED_SLICE", x(4, 5), at(-3, 2), i32(2, 3), i32(1, 1), offset=True),
     case("STRIDED_SLICE", x(4, 5), at(-2), at(-1), i32(1), shrink_axis_mask=1),
     *[on_integers("STRIDED_SLICE", v, i32(1, 0), i32(4, 6), i32(2, 2)) for v in (LARGE, FLAGS)],
     move("SPLIT", -1, x(2, 6), out=[F] * 3, num_splits=3),

@@ -55,6 +55,15 @@ def test_a_shape_that_the_model_cannot_take_is_the_options_fault():
         nnconv.convert(model.pack(), input_shapes={"x": (3, 4)})
 
 
+def test_a_leading_size_that_cannot_be_one_points_to_the_option():
+    model = Model()
+    audio = model.input(Tensor(f32(1), fields={"shapeSignature": [-1]}), "audio")
+    model.output(model.op("RESHAPE", audio, i32(-1, 4)))
+    with pytest.raises(nnconv.ModelError, match=r"'audio' was taken as 1.*--input-shape"):
+        nnconv.convert(model.pack())
+    assert nnconv.convert(model.pack(), input_shapes={"audio": [8]}).outputs[0].shape == (2, 4)
+
+
 def two_signatures():
     model = Model()
     for graph, key, kind in [(model, "grow", "EXP"), (model.subgraph(), "squash", "TANH")]:
@@ -144,6 +153,7 @@ def test_a_complex_output_is_refused_with_a_cut_at_real_tensors():
     frames = model.op("TANH", model.input(f32(1, 4)), name="frames")
     model.output(model.op("RFFT2D", frames, i32(1, 4), out=result(np.complex64)))
     check(model.pack(), {}, expect=Refused("must hold real numbers"))
+    assert_close(run(model.pack(), model.feed, outputs=["frames"]).values(), [np.tanh(f32(1, 4))])
 
 
 @pytest.mark.parametrize(

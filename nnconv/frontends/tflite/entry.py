@@ -88,6 +88,8 @@ def _declare(scope: Scope, tensor: Tensor, options: ImportOptions) -> Terminal |
     value = declare_input(b, options, tensor.name, declared, tensor.dtype, resizable=True)
     if value is None:
         return None
+    if None in declared and tensor.name not in options.input_shapes:
+        scope.context.guessed.append(tensor.name)
     scope.context.is_resized |= value.shape != tensor.shape
     scope.values[tensor] = operands.from_stored(b, tensor, value)
     return Terminal(tensor.name, value, tensor.dtype, tensor.quant) if value.const is None else None

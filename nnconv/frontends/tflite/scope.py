@@ -35,6 +35,7 @@ class Context:
     variables: Variables
     custom_ops: Mapping[str, Callable[..., Any]]
     is_resized: bool = False
+    guessed: list[str] = field(default_factory=list)  # inputs with an unknown size taken as 1
     constants: dict[Tensor, Held] = field(default_factory=dict)
     imported: int = 0
     # The main graph's scope and current operator. A user can cut only there.
@@ -169,6 +170,9 @@ class Scope:
             self.values.update(dict.fromkeys(node.outputs))
         elif self.context.is_resized and not self._depth:
             raise InputError(f"input_shapes: with these shapes, {error}") from None
+        elif self.context.guessed and not self._depth:
+            hint = f"an unknown size of {self.context.guessed[0]!r} was taken as 1"
+            raise ModelError(f"{error}; {hint}, so try input_shapes= (--input-shape)") from None
         else:
             raise error from None
 

@@ -49,7 +49,8 @@ def detection_postprocess(
     """Boxes, classes, scores and their count. Slots past the count hold zeros."""
     batch, boxes, columns = scores.shape
     scales = tuple(map(float, (y_scale, x_scale, h_scale, w_scale)))
-    counts = max_detections, max_classes_per_detection, num_classes, detections_per_class
+    per_class = detections_per_class if use_regular_nms else 1
+    counts = max_detections, max_classes_per_detection, num_classes, per_class
     fits = deltas.shape[:2] == (batch, boxes) and anchors.shape == (boxes, 4)
     if not (fits and deltas.shape[2] >= 4 and columns - num_classes in (0, 1)):
         raise ModelError(f"the boxes, anchors or classes do not suit scores {list(scores.shape)}")
@@ -71,7 +72,7 @@ def detection_postprocess(
         regular_nms=bool(use_regular_nms),
         max_detections=max_detections,
         max_classes=per_box,
-        max_per_class=detections_per_class,
+        max_per_class=per_class,
         score_threshold=threshold,
         # LiteRT keeps a box that overlaps by exactly the threshold, and NNAPI drops it.
         iou_threshold=_next_float(nms_iou_threshold, inf),
@@ -105,6 +106,7 @@ def _keyed_floats(b: Builder, scores: Value, threshold: float) -> Keyed:
 def _keyed_codes(b: Builder, scores: Value, grid: Quant, threshold: float, by_class: bool) -> Keyed:
     """Quantized scores often tie. Less than half a step puts them in LiteRT's order."""
     _, boxes, columns = scores.shape
+    check_constant_size([max(boxes, columns)], 8)
     step, (lowest, highest) = grid.scale, grid.bounds
     least = np.ceil(np.float32(np.clip(threshold, lowest, highest + step)) / np.float32(step))
     boundary = (float(least) - 0.5) * step

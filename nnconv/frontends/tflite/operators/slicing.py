@@ -4,13 +4,21 @@ import numpy as np
 
 from nnconv.errors import ModelError
 from nnconv.frontends.tflite.model import Operator
-from nnconv.frontends.tflite.operators.common import integer, integers, must_be_known
+from nnconv.frontends.tflite.operators.common import integer, integers, must_be_known, sizes
 from nnconv.frontends.tflite.operators.shapes import moves
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing
+from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.value import Value
 
 _AXIS, _SIZES, _BOUNDS = "the axis", "the sizes", "the bounds of a slice of several cells"
+
+
+def _cells_from(b: Builder, x: Value, start: Value, length: int, axis: int) -> Value:
+    if not 0 <= length <= x.shape[axis]:
+        raise ModelError(f"axis {axis} of {list(x.shape)} has no {length} cells")
+    check_constant_size([length], 8)
+    return x if length == x.shape[axis] else indexing.dynamic_slice(b, x, start, length, axis)
 
 
 @moves("SLICE", limits=[must_be_known(_SIZES)])
@@ -21,8 +29,7 @@ def slice_of(b: Builder, x: Value, begin: Value, size: Value) -> Value:
     for axis, length in enumerate(lengths):
         start, available = begin[axis], x.shape[axis]
         if start.const is None and length != -1:
-            if length < available:
-                x = indexing.dynamic_slice(b, x, start, length, axis)
+            x = _cells_from(b, x, start, length, axis)
             continue
         first = integer(start, _SIZES)
         stop = available if length == -1 else first + length
@@ -61,6 +68,10 @@ def strided_slice(
             x, axis = b.stack([x], axis), axis + 1
         elif shrink_axis_mask & bit:
             x = indexing.gather(b, x, b.const(0) if begin_mask & bit else start, axis)
+        elif offset and start.const is None and step == 1 and not (begin_mask | end_mask) & bit:
+            (length,) = sizes(end[entry], _BOUNDS)
+            start = indexing.from_front(b, start, x.shape[axis])
+            x, axis = _cells_from(b, x, start, length, axis), axis + 1
         else:
             first = None if begin_mask & bit else integer(start, _BOUNDS)
             stop = None if end_mask & bit else integer(end[entry], _BOUNDS)
@@ -105,6 +116,7 @@ def reverse_sequence(
     order = [batch_dim, seq_dim, *rest]
     rows = x.transpose(*order)
     batch, steps = rows.shape[:2]
+    check_constant_size((batch, steps), 8)
     ends, at = lengths.reshape(batch, 1), np.arange(steps)
     sources = b.select(ends > at, ends - 1 - at, at) + steps * np.arange(batch)[:, None]
     return b.gather(rows.reshape(-1, *rows.shape[2:]), sources).transpose(*np.argsort(order))
