@@ -43,6 +43,7 @@ CASES = [
     case("y = Mod(x, d)", x=SIGNED, d=DIVISORS),
     case("y = Mod <fmod=1> (x, d)", x=SIGNED, d=DIVISORS),
     case("y = Mod <fmod=1> (x, d)", x=floats(1, 0.3, -1, 6, 5000.7), d=0.1),
+    case("y = Mod <fmod=1> (x, d)", x=f32(99) * 1e10, d=2.7),
     case("y = Mod <fmod=1> (x, d)", x=f32(40, low=-99, high=99), d=f32(40)),
     *[case("y = Pow(x, p)", x=f32(9), p=p) for p in (2.0, 3.0, -1.0, 3, 0.0)],
     case("y = Pow(x, p)", x=SIGNED, p=5),

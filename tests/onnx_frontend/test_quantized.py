@@ -130,6 +130,13 @@ CASES = [
             "AveragePool <kernel_shape=[2, 2], pads=[1, 0, 0, 1]>",
         )
     ],
+    microsoft("y = NhwcMaxPool <kernel_shape=[2, 3]> (x)", x=codes(1, 4, 5, 2)),
+    microsoft(
+        "y = QLinearConv <channels_last=1> (x, xs, xz, w, ws, wz, ys, yz)",
+        x=codes(1, 4, 5, 2),
+        w=fixed(codes(3, 2, 2, 3)),
+        **grids(),
+    ),
     microsoft(
         "y = QLinearConcat <axis=1> (ys, yz, x, xs, xz, w, ws, wz)",
         x=codes(2, 3),

@@ -61,6 +61,10 @@ CASES = [
     layer("RNN", ['activations=["Relu"]']),
     case(f"y = If <{BRANCHES}> (c)", x=X, k=3.0, c=False),
     *[case(f"y = If <{BRANCHES}> (c)", x=X, k=3.0, c=np.array(c), level=30) for c in (True, False)],
+    case(f"y, s = Loop <{COUNTING}> (n, go, z)", x=X, n=0, go=True, z=f32(3)),
+    case(
+        f"y, s = Loop <{COUNTING}> (n, go, z)", x=f32(5000, 3), n=5000, go=True, z=f32(3), level=30
+    ),
     case(f"y, s = Loop <{COUNTING}> (n, go, z)", x=X, n=2, go=True, z=f32(3), outputs="y s"),
     case(f'y, s = Loop <{COUNTING}> (n, "", z)', x=X, n=np.array(2), z=f32(3), level=30),
     case(

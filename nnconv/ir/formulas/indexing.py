@@ -89,10 +89,11 @@ def gather_nd(b: Builder, x: Value, indices: Value, batch_dims: int = 0) -> Valu
     """The last axis of `indices` holds coordinates on the axes of `x` after the batch axes."""
     end = batch_dims + indices.shape[-1]
     batches, picked, rest = x.shape[:batch_dims], x.shape[batch_dims:end], x.shape[end:]
-    if end > x.rank or batch_dims >= indices.rank:
+    if end > x.rank or indices.shape[:-1][:batch_dims] != batches:
         raise ModelError(f"indices of shape {list(indices.shape)} do not suit {list(x.shape)}")
     require_exact(indices, prod(x.shape[:end]))
     rows = _row_numbers(b, indices, picked)
+    check_constant_size(batches, 8)
     starts = np.arange(prod(batches)).reshape(batches + (1,) * (rows.rank - batch_dims))
     return b.gather(x.reshape(prod(x.shape[:end]), *rest), rows + starts * prod(picked))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import product
 from math import log, pi, sqrt
 from typing import Any
 
@@ -192,12 +193,11 @@ def truncated_mod(b: Builder, x: Value, y: Value) -> Value:
     """C's remainder, which has the sign of `x`."""
     if not x.is_float:
         return x - truncated_div(b, x, y) * y
-    size, period = abs(x), b.minimum(abs(y), 1e34)
-    # Halves of 12 bits multiply exactly, so a quotient that was rounded up shows in the rest.
-    quotient = b.floor(size / period)
-    rest = size
-    for times in _halves(quotient):
-        for part in _halves(period):
+    rest, period = abs(x), b.minimum(abs(y), 1e34)
+    # Halves of 12 bits multiply exactly, so the rounding of a quotient shows in the rest.
+    # A second round takes that out, which serves for quotients up to 2^46.
+    for _ in range(2):
+        for times, part in product(_halves(b.floor(rest / period)), _halves(period)):
             rest = rest - times * part
     rest = b.select(rest < 0, rest + period, rest)
     return b.select(x < 0, -rest, rest)

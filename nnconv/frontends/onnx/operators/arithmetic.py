@@ -108,7 +108,7 @@ imports_unary("Atan", math.atan, math.ATAN_ERROR)
 imports_unary("Erf", math.erf, math.ERF_ERROR)
 
 
-@imports("Mod")
+@imports("Mod", limits="the quotient of floats is below 2^46")
 def mod(b: Builder, x: Value, y: Value, *, fmod: Flag = 0) -> Value:
     return math.truncated_mod(b, x, y) if fmod else math.floor_mod(b, x, y)
 

@@ -1,5 +1,6 @@
 """Between quantized codes and real numbers, with the scales and zero points that ONNX gives."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from nnconv.errors import ModelError
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.math import round_half_even
-from nnconv.ir.types import F32, U8, DType, Quant
+from nnconv.ir.types import F32, U8, Array, DType, Quant
 from nnconv.ir.value import Value
 
 
@@ -20,17 +21,24 @@ class Grid(NamedTuple):
     axis: int = 0
     block: int = 0
 
+    @property
+    def known_zero(self) -> Array | None:
+        return np.zeros((), U8) if self.zero_point is None else self.zero_point.const
+
     def as_quant(self, x: Value, dtype: DType) -> Quant | None:
         """None where the IR's grids cannot say it."""
-        scale, zero = self.scale.const, 0 if self.zero_point is None else self.zero_point.const
+        scale, zero = self.scale.const, self.known_zero
         if scale is None or zero is None or dtype.kind == "f" or self.block:
             return None
-        if any(np.ndim(part) > 1 and np.size(part) > 1 for part in (scale, zero)):
+        if self.zero_point is not None and not np.can_cast(zero.dtype, dtype):
             return None
-        if not (np.isfinite(scale) & (scale > 0)).all():
+        if scale.size == zero.size == 1:
+            step = float(scale.item())
+            return Quant(dtype, (step,), (int(zero.item()),)) if 0 < step < inf else None
+        if any(part.ndim > 1 and part.size > 1 for part in (scale, zero)):
             return None
-        is_single = scale.size == np.size(zero) == 1
-        return Quant.of(dtype, scale, zero, 0 if is_single else x.axis(self.axis))
+        is_usable = (np.isfinite(scale) & (scale > 0)).all()
+        return Quant.of(dtype, scale, zero, x.axis(self.axis)) if is_usable else None
 
     def spread(self, b: Builder, parameter: Value | None, x: Value) -> Value:
         """A scale or zero point as floats that broadcast against `x`."""
@@ -58,21 +66,21 @@ def on_codes(x: Value) -> tuple[Value, Quant] | None:
 
 
 def dequantize(b: Builder, codes: Value, grid: Grid) -> Value:
-    codes = _before_widening(codes, grid)
+    codes, grid = _before_widening(b, codes, grid)
     if quant := grid.as_quant(codes, codes.dtype):
         return b.dequantize(codes, quant)
     centred = codes.astype(F32) - grid.spread(b, grid.zero_point, codes)
     return centred * grid.spread(b, grid.scale, codes)
 
 
-def _before_widening(codes: Value, grid: Grid) -> Value:
+def _before_widening(b: Builder, codes: Value, grid: Grid) -> tuple[Value, Grid]:
     """Look through a Cast between a quantization and its dequantization."""
-    node = codes.made_by(ops.cast)
-    if node is None or not node.inputs[0].made_by(ops.encode):
-        return codes
-    narrow, zero = node.inputs[0], 0 if grid.zero_point is None else grid.zero_point.const
-    fits = zero is not None and np.array_equal(np.asarray(zero).astype(narrow.dtype), zero)
-    return narrow if fits and np.can_cast(narrow.dtype, codes.dtype) else codes
+    node, zero = codes.made_by(ops.cast), grid.known_zero
+    if node is None or zero is None or not (narrow := node.inputs[0]).made_by(ops.encode):
+        return codes, grid
+    if np.can_cast(narrow.dtype, codes.dtype) and (zero.astype(narrow.dtype) == zero).all():
+        return narrow, grid._replace(zero_point=b.const(zero.astype(narrow.dtype)))
+    return codes, grid
 
 
 def quantize(

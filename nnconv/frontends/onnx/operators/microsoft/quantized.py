@@ -105,6 +105,11 @@ def qlinear_conv(
     return y.moveaxis(1, -1) if channels_last else y
 
 
+@imports("NhwcMaxPool", domain=MICROSOFT, passes_on=pooling.max_pool)
+def nhwc_max_pool(b: Builder, x: Value, *, site: Site, **attributes: Any) -> Value:
+    return pooling.max_pool(b, x.moveaxis(-1, 1), site=site, **attributes)[0].moveaxis(1, -1)
+
+
 @imports("QGemm", domain=MICROSOFT)
 def qgemm(
     b: Builder,
