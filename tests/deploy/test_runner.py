@@ -155,7 +155,8 @@ def test_wrong_usage(failure, arguments):
 def zoo_entries():
     manifest = SHARED / "zoo" / "manifest.json"
     entries = json.loads(manifest.read_text()) if manifest.exists() else [{"file": "absent"}]
-    quick = "mnist_cntk.onnx", "micro_wake_word_okay_nabu.tflite", "absent"
+    # The first has transposed weights, whose memory order must not change its results.
+    quick = "face_antispoof_quant.onnx", "micro_wake_word_okay_nabu.tflite", "absent"
     return [
         pytest.param(
             entry, id=entry["file"], marks=[pytest.mark.slow] * (entry["file"] not in quick)
