@@ -100,9 +100,9 @@ class Storage:
 
     def _make(self, value: Value, wanted: OperandType) -> int:
         held = self.held(value)
-        sources = [
-            t for i, t in enumerate(held) if not i or t.code is not HALF or wanted.code is HALF
-        ]
+        # A float16 copy has lost digits, so it serves only where they were never there to lose.
+        is_half = HALF in (wanted.code, next(iter(held)).code)
+        sources = [type for type in held if is_half or type.code is not HALF]
         movable = [t for t in sources if self.target.has(Op.RESHAPE, t.code)]
         for type in sources:
             is_same_kind = type._replace(shape=wanted.shape) == wanted
