@@ -133,6 +133,14 @@ CASES = [
         n=[2, 4, 14, 12],
         opset=11,
     ),
+    *[
+        case(
+            f'y = Resize <mode="linear", antialias={smooth}> (x, "", s)',
+            x=X,
+            s=[1.0, 1.0, rows, 1.1],
+        )
+        for smooth, rows in [(0, 1.1), (0, 0.5), (1, 0.5)]
+    ],
     case('y = Resize <mode="linear"> (x, "", s)', x=LINE, s=[1.0, 1.0, 2.0]),
     case('y = Resize <mode="linear"> (x, "", s)', x=CUBE, s=[1.0, 1.0, 2.0, 1.5, 2.0]),
     case('y = Resize(x, "", s)', x=ints(1, 3, 2, 2, dtype=np.int32), s=[1.0, 2.0, 2.0, 1.0]),

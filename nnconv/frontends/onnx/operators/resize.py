@@ -1,5 +1,7 @@
 """Resize, in every mode."""
 
+from collections.abc import Mapping
+from functools import partial
 from math import floor
 from typing import Literal, NamedTuple
 
@@ -106,7 +108,7 @@ def upsample(
     stretches = _stretches(x, range(x.rank), (), np.ravel(scales).tolist(), (), "stretch")
     if mode != "nearest":
         places = {axis: s.places("asymmetric") for axis, s in stretches.items()}
-        return resampling.resize(b, x.astype(F32), places, "linear").astype(x.dtype)
+        return _interpolated(b, x, places, dict.fromkeys(places, 1), "linear")
     cells = {
         axis: s.nearest("asymmetric", "ceil" if s.scale < 1 else "floor")
         for axis, s in stretches.items()
@@ -142,30 +144,17 @@ def resize(
         sizes or (),
         keep_aspect_ratio_policy,
     )
+    # onnxruntime and torch copy where the size stays, even if the scale is not quite 1.
+    kept = {axis for axis, s in stretches.items() if s.length == s.size and not crops}
+    if antialias or kept == stretches.keys():
+        stretches = {axis: s for axis, s in stretches.items() if axis not in kept}
     places = {axis: s.places(transformation) for axis, s in stretches.items()}
     if mode == "nearest":
         cells = {axis: s.nearest(transformation, nearest_mode) for axis, s in stretches.items()}
         y = resampling.resize(b, x, cells, "nearest")
     else:
-        y, quant = on_codes(x) or (x.astype(F32), None)
-        plain = {}
-        for axis, at in places.items():
-            width = max(1 / stretches[axis].scale, 1) if antialias else 1
-            if mode == "linear" and width == 1:
-                plain[axis] = at
-            else:
-                y = resampling.filtered(
-                    b,
-                    y,
-                    axis,
-                    at,
-                    mode,
-                    cubic_a=cubic_coeff_a,
-                    stretch=width,
-                    exclude_outside=bool(exclude_outside),
-                )
-        y = resampling.resize(b, y, plain, "linear")
-        y = b.quantize(y, quant) if quant else _as_type(b, y, x)
+        widths = {axis: max(1 / s.scale, 1) if antialias else 1 for axis, s in stretches.items()}
+        y = _interpolated(b, x, places, widths, mode, cubic_coeff_a, bool(exclude_outside))
     for axis, at in places.items() if crops else ():
         inside = (at >= 0) & (at <= x.shape[axis] - 1)
         y = b.select(
@@ -174,7 +163,24 @@ def resize(
     return y
 
 
-def _as_type(b: Builder, y: Value, x: Value) -> Value:
+def _interpolated(
+    b: Builder,
+    x: Value,
+    places: Mapping[int, Array],
+    widths: Mapping[int, float],
+    mode: Literal["linear", "cubic"],
+    cubic_a: float = -0.75,
+    exclude_outside: bool = False,
+) -> Value:
+    """NNAPI resizes the plain linear axes itself; the others go through a filter."""
+    y, quant = on_codes(x) or (x.astype(F32), None)
+    filtered = partial(resampling.filtered, cubic_a=cubic_a, exclude_outside=exclude_outside)
+    plain = {axis: at for axis, at in places.items() if mode == "linear" and widths[axis] == 1}
+    for axis in sorted(places.keys() - plain.keys()):
+        y = filtered(b, y, axis, places[axis], mode, stretch=widths[axis])
+    y = resampling.resize(b, y, plain, "linear")
+    if quant:
+        return b.quantize(y, quant)
     if x.is_float:
         return y
     b.notice("approximation", "interpolated integers may be 1 away from onnxruntime's")
