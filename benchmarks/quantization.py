@@ -124,10 +124,16 @@ def _rows(models: Sequence[Classifier]) -> Iterator[list[str]]:
             if changes.get("range_method") != settings.Settings.range_method:
                 yield [name, str(level), *[m.score(m.quantized(level, changes)) for m in models]]
     for name, per_channel in ("per channel", True), ("per tensor", False):
-        scores = [
-            m.score(m.theirs(per_channel)) if m.path.suffix == ".onnx" else "" for m in models
-        ]
-        yield [f"onnxruntime, {name}", "", *scores]
+        yield [f"onnxruntime, {name}", "", *[_peer_score(m, per_channel) for m in models]]
+
+
+def _peer_score(model: Classifier, per_channel: bool) -> str:
+    if model.path.suffix != ".onnx":
+        return ""
+    try:
+        return model.score(model.theirs(per_channel))
+    except ValueError:  # its per-channel form does not take a bias of rank 2
+        return "fails"
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
 from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, reals
-from nnconv.quantize.plan import OPERATIONS, Plan, fused_clip, only_moves
+from nnconv.quantize.plan import OPERATIONS, Plan, entries, fused_clip, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
 from nnconv.quantize.running import Seen
 from nnconv.spec.checks import output_quantization
@@ -31,14 +31,13 @@ _MOST_UNEVEN_PARTS = 16
 
 def values_to_observe(plan: Plan) -> list[Value]:
     """All that may need a grid, whichever further layers are kept in float."""
-    graph, values = plan.graph, []
+    graph, values = plan.graph, list[Value]()
     for node in graph.nodes:
         if plan.in_8_bits(node) and not only_moves(node):
             values += node.inputs if not plan.is_activation(node) else ()
             values += node.outputs if not fused_clip(graph, node) else ()
-        values += [x for x in node.inputs if plan.wants_codes(x) and x.node in plan.floats]
-    entries = [t.value for t in graph.inputs] + [state.current for state in graph.states]
-    return list(dict.fromkeys(reals(values + [x for x in entries if plan.wants_codes(x)])))
+    values += [y for node in plan.floats for y in node.outputs if plan.wants_codes(y)]
+    return list(dict.fromkeys(reals(values + [x for x in entries(graph) if plan.wants_codes(x)])))
 
 
 def imposed_grid(node: Node, target: Target) -> Quant | None:
@@ -48,7 +47,7 @@ def imposed_grid(node: Node, target: Target) -> Quant | None:
 
 def float_by_data(plan: Plan, target: Target, seen: Seen) -> Reasons:
     """The nodes whose results the samples show to be lost on the grid that they would get."""
-    reasons, before_layers = {}, set()
+    reasons, before_layers = {}, set[Node | None]()
     for node in reversed(plan.graph.nodes):
         if has_weights(node) or node in before_layers:
             before_layers.update(x.node for x in node.inputs)
@@ -73,6 +72,10 @@ class Grids:
         self._graph, self._target, self._seen = graph, target, seen
         self._method = RANGE_METHODS[method]
         self._ranges: dict[Value, Range] = {}
+
+    def knows(self, value: Value) -> bool:
+        """A kept move's result was not observed. What reads it further on was."""
+        return value in self._seen
 
     def of(self, value: Value, plan: Plan) -> Quant:
         """The grid that suits a value and what is done with it next."""

@@ -53,7 +53,7 @@ class _Marker(Rewriter):
             return
         super().visit(node)
         for y in reals(node.outputs) if node in plan.floats else ():
-            if plan.wants_codes(y):
+            if plan.wants_codes(y) and self._grids.knows(y):
                 self._put(y, self._on_grid(y))
 
     def _write_in_8_bits(self, node: Node) -> None:

@@ -38,6 +38,11 @@ BESIDE = "it lies next to a float operation, where 8 bits would add only noise"
 AFTER = "it follows a float operation, and QUANTIZE needs API level 29"
 
 
+def entries(graph: Graph) -> list[Value]:
+    """The float inputs and state."""
+    return reals([t.value for t in graph.inputs] + [state.current for state in graph.states])
+
+
 def fused_clip(graph: Graph, node: Node) -> Node | None:
     """The clip that becomes this node's activation."""
     reader = graph.sole_reader(node.output) if node.op in TAKES_ACTIVATION else None
@@ -132,35 +137,41 @@ class Plan:
                 floats.setdefault(node, BESIDE)
 
     def _wanted_as_codes(self) -> set[Value]:
+        """An input may be rounded on its way to an output; a float result is spared that."""
         graph, wanted = self.graph, set[Value]()
-        entries = [t.value for t in graph.inputs] + [state.current for state in graph.states]
-        made = [y for node in graph.nodes for y in node.outputs]
-        updates = {state.updated for state in graph.states}
         refusing: set[Node] = set(self.floats)
-        for value in reals(reversed(entries + made)):
-            readers = graph.readers(value)
-            if readers and refusing.isdisjoint(readers) and not _is_snapped(readers):
-                wanted.add(value)
-            elif value.node and only_moves(value.node) and (readers or value not in updates):
-                refusing.add(value.node)
+        ending: set[Node] = set()
+        for node in reversed(graph.nodes):
+            readers = [reader for y in reals(node.outputs) for reader in graph.readers(y)]
+            if only_moves(node):
+                if not refusing.isdisjoint(readers) or _is_snapped(readers):
+                    refusing.add(node)
+                if not readers or node.output in graph.results or not ending.isdisjoint(readers):
+                    ending.add(node)
+        unfit = refusing | ending
+        for values, barred in (entries(graph), refusing), (self._float_results(), unfit):
+            for value in values:
+                readers = graph.readers(value)
+                if readers and barred.isdisjoint(readers) and not _is_snapped(readers):
+                    wanted.add(value)
         return wanted
+
+    def _float_results(self) -> list[Value]:
+        made = reals(y for node in self.floats for y in node.outputs)
+        return [y for y in made if y not in self.graph.results]
 
     def _float_downstream(self) -> bool:
         """Only inputs can be quantized, so what reads a float is float. Whether any node was."""
         graph, count = self.graph, len(self.floats)
-        entries = [t.value for t in graph.inputs] + [state.current for state in graph.states]
-        plain = {x for x in entries if not x.quant and not self._may_enter_as_codes(x)}
-        plain |= {s.current for s in graph.states if self._is_float_result(s.updated)}
+        plain = {x for x in entries(graph) if not x.quant and not self._may_enter_as_codes(x)}
+        plain |= {state.current for state in graph.states if state.updated.node in self.floats}
         for node in graph.nodes:
-            if any(x in plain or self._is_float_result(x) for x in reals(node.inputs)):
+            if any(x in plain or x.node in self.floats for x in reals(node.inputs)):
                 self.floats.setdefault(node, AFTER)
         return len(self.floats) > count
 
     def _may_enter_as_codes(self, value: Value) -> bool:
         return value in self._wanted or _is_snapped(self.graph.readers(value))
-
-    def _is_float_result(self, value: Value) -> bool:
-        return value.node in self.floats
 
 
 def _is_snapped(readers: list[Node]) -> bool:

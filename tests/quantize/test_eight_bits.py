@@ -234,7 +234,8 @@ def test_state_is_calibrated_as_a_stream(activation, level):
     data = [{"x": x} for x in normal(24, 1, 8)]
     zeros = np.zeros((1, 8), np.float32)
     model = model_of(
-        f"a = MatMul(x, w) b = MatMul(h, u) s = Add(a, b) next = {activation}(s) y = MatMul(next, w)",
+        f"""a = MatMul(x, w) b = MatMul(h, u) s = Add(a, b)
+        next = {activation}(s) y = MatMul(next, w)""",
         [{**data[0], "h": zeros}],
         outputs="y next",
         w=normal(8, 8, scale=0.3),
@@ -254,7 +255,8 @@ def test_control_flow_stays_in_float_between_8_bit_layers():
     model = model_of(
         STEM
         + """m = ReduceMean<keepdims=0>(x) up = Greater(m, zero)
-        i = If(up) <then_branch = a () => (u) { u = Neg(r) }, else_branch = b () => (v) { v = Sqrt(r) }>
+        i = If(up) <then_branch = a () => (u) { u = Neg(r) },
+                    else_branch = b () => (v) { v = Sqrt(r) }>
         y = Conv(i, w2)""",
         zero=np.float32(0),
     )
