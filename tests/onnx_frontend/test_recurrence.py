@@ -60,6 +60,7 @@ CASES = [
     layer("GRU", ["linear_before_reset=1", "clip=0.9"]),
     layer("RNN", ['activations=["Relu"]']),
     case(f"y = If <{BRANCHES}> (c)", x=X, k=3.0, c=False),
+    case(f"y = If <{BRANCHES}> (c)", x=weights(2, 3), k=3.0, c=np.array(False), level=30),
     *[case(f"y = If <{BRANCHES}> (c)", x=X, k=3.0, c=np.array(c), level=30) for c in (True, False)],
     case(f"y, s = Loop <{COUNTING}> (n, go, z)", x=X, n=0, go=True, z=f32(3)),
     case(
