@@ -1,15 +1,18 @@
 """Seeded inputs for when the user has none: smooth signals, valid indices and masks."""
 
 import re
+from contextlib import suppress
 from math import prod
 
 import numpy as np
 
+from nnconv.errors import InputError
 from nnconv.program.model import Port, Program
 from nnconv.program.steps import Cast, Quantize
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, Model
 
+MAX_ELEMENTS = 2**25
 _BLOCKS = (1, 2, 4, 8, 16, 32)
 _SMALL_INTEGERS = (1, 3)
 _PIXELS = (0, 255)
@@ -22,6 +25,8 @@ def generate_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
     random = np.random.default_rng(seed)
     inputs = {}
     for port, operand in zip(program.inputs, program.model.inputs, strict=False):
+        if prod(port.shape) > MAX_ELEMENTS:
+            raise InputError(f"the input {port} is too large to generate; give one (--input)")
         if not prod(port.shape):
             values = np.zeros(port.shape)
         elif _is_named(port, "mask") and not port.scale:
@@ -83,8 +88,8 @@ def _quantized_range(model: Model, operand: int, port: Port) -> tuple[float, flo
     grids = [(s.dtype, s.scale, s.zero_point) for s in port.steps if isinstance(s, Quantize)]
     for operation in model.operations:
         if operation.code == Op.QUANTIZE and operation.inputs == (operand,):
-            result = model.operands[operation.outputs[0]].type
-            grids.append((result.dtype, result.scale, result.zero_point))
+            results = [model.operands[index].type for index in operation.outputs]
+            grids += [(t.dtype, t.scale, t.zero_point) for t in results if t.scale]
     if not grids:
         return None
     dtype, scale, zero_point = grids[0]
@@ -96,10 +101,12 @@ def _table_rows(model: Model, operand: int) -> int | None:
     """The size of the smallest table whose indices are computed from this input."""
     derived, sizes = {operand}, []
     for code, inputs, outputs in model.operations:
-        if code in _LOOKUPS and inputs[_LOOKUPS[code][1]] in derived:
-            axis = model.operands[inputs[1]].value if code == Op.GATHER else None
-            table = model.operands[inputs[_LOOKUPS[code][0]]].type
-            sizes.append(table.shape[0 if axis is None else axis.item()])
+        if code in _LOOKUPS and derived.intersection(inputs[_LOOKUPS[code][1] :][:1]):
+            # An operation that is not valid is for the runtime to refuse.
+            with suppress(IndexError, TypeError, ValueError):
+                axis = model.operands[inputs[1]].value if code == Op.GATHER else None
+                table = model.operands[inputs[_LOOKUPS[code][0]]].type
+                sizes.append(table.shape[0 if axis is None else axis.item()])
         elif derived.intersection(inputs):
             derived.update(outputs)
     return min(sizes, default=None)

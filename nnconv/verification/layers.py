@@ -22,6 +22,8 @@ OpenSession = Callable[[Program], AbstractContextManager[Any]]
 
 # Most of their channels are meant to be too small for the output's steps.
 _PROBABILITIES = (Op.SOFTMAX, Op.LOGISTIC)
+# Rounding as coarse as this errs the same way in many elements, so a sum of them magnifies it.
+_COARSE, _MAGNIFIED = 0.01, 4
 
 
 @dataclass
@@ -72,7 +74,9 @@ class Measured:
     @property
     def added(self) -> float:
         """Noise over signal, less what came from the rounding of the layer's inputs."""
-        return max(self.own.ratio - self.inherited, min(self.rounding.ratio, self.own.ratio))
+        blamed = self.inherited * (_MAGNIFIED if self.inherited > _COARSE else 1)
+        at_least = min(self.rounding.overall.noise_ratio, self.own.ratio)
+        return max(self.own.ratio - blamed, at_least)
 
 
 def measure_layers(

@@ -1,5 +1,6 @@
 import pytest
 
+from nnconv.data import generated
 from nnconv.frontends.onnx.model import NEWEST_OPSET
 from nnconv.frontends.onnx.walker import MAX_EXPANDED_NODES
 from nnconv.frontends.tflite.metadata import MAX_METADATA_BYTES
@@ -15,6 +16,7 @@ LIMITS = {
     "Nodes from ONNX functions and unrolled loops": MAX_EXPANDED_NODES,
     "Steps of an unrolled loop or recurrent layer": types.MAX_UNROLLED_STEPS,
     "Nesting of subgraphs and functions": types.MAX_NESTING,
+    "Elements of a generated input": generated.MAX_ELEMENTS,
     "Metadata carried over from a TFLite file": MAX_METADATA_BYTES >> 20,
 }
 

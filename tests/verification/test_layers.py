@@ -47,7 +47,7 @@ def one_channel_far_larger(weights):
 
 @pytest.mark.parametrize("plant", [huge_weight_on_a_dead_channel, one_channel_far_larger])
 def test_a_layer_that_quantizes_badly_is_first(plant):
-    _, report = quantized_report(chain("Tanh", plant))
+    _, report = quantized_report(chain("Elu", plant))
     assert report.layers[0].name == "conv2"
     assert report.layers[0].snr_db < report.layers[1].snr_db - 3
 
