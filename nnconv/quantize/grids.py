@@ -125,7 +125,26 @@ class Grids:
     def _useful(self, value: Value, bounds: Range) -> Range:
         reader = self._graph.sole_reader(value)
         low, high = _SATURATION.get(reader.op, (-inf, inf)) if reader else (-inf, inf)
-        return max(bounds[0], low), min(bounds[1], high)
+        return max(bounds[0], low, _gate_closes_at(self._graph, value)), min(bounds[1], high)
+
+
+def _gate_closes_at(graph: Graph, x: Value) -> float:
+    """Below what a swish, x * sigmoid(x) or x * relu6(x + 3) / 6, is zero, if only that reads x."""
+    readers = graph.readers(x)
+    if len(readers) != 2 or readers[1].op is not ops.mul or x in graph.results:
+        return -inf
+    first, product = readers
+    gate = first.outputs[0]
+    if first.op is ops.sigmoid:
+        closing = _SATURATION[ops.sigmoid][0]
+    elif first.op is ops.add and (clip := fused_clip(graph, first)) and clip.attrs["low"] == 0:
+        gate, shift = clip.output, first.inputs[1].scalar() or 0
+        closing = -shift if shift > 0 else -inf
+    else:
+        return -inf
+    while (node := graph.sole_reader(gate)) and node.op is ops.mul and len(reals(node.inputs)) == 1:
+        gate = node.output
+    return closing if graph.sole_reader(gate) is product else -inf
 
 
 def _cells(node: Node) -> int:

@@ -117,6 +117,14 @@ def test_a_result_is_never_finer_than_the_products_that_make_it(level):
     assert x.scale * max(weights.channel_scales or [weights.scale]) < y.scale
 
 
+@pytest.mark.parametrize("level", [28, 30])
+@pytest.mark.parametrize("text", ["s = Sigmoid(c) y = Mul(c, s)", "y = HardSwish(c)"])
+def test_no_codes_are_spent_where_a_swish_is_zero(text, level):
+    far_below = np.float32([-500, 0, 0, 0, 0, 0, 0, 0])
+    model = model_of("c = Conv(x, w1, b1) " + text, b1=far_below)
+    assert error_of(quantized(model, level=level), model) < 0.04
+
+
 def test_range_methods_differ_on_an_outlier():
     data = samples(64, (1, 64, 64))
     data[3]["x"][0, 0, 0] = 60
