@@ -20,6 +20,9 @@ def replay(
 ) -> Any:
     """Build the finished model. With `map_file`, large constants are passed as a file's bytes."""
     file = program.file if map_file else None
+    # NNAPI keeps only a pointer to a large value, so each must outlive the models.
+    lent: list[Array] = []
+    owner.callback(lent.clear)
     memory = None
     if file and file.size <= _MAX_MEMORY_SIZE:
         arguments = file.size, mmap.PROT_READ, file.descriptor, 0
@@ -29,7 +32,8 @@ def replay(
         is_large = value.nbytes > MAX_COPIED_VALUE_SIZE
         offset = file.offset_of(value) if file and memory and is_large else None
         if offset is None:
-            api["Model_setOperandValue"](handle, index, _read_only(value))
+            lent.append(_read_only(value))
+            api["Model_setOperandValue"](handle, index, lent[-1])
         else:
             api["Model_setOperandValueFromMemory"](handle, index, memory, offset, value.nbytes)
 
