@@ -232,6 +232,11 @@ def _arg_reduction(name: str, fold: Callable[..., Any]) -> OpDef:
     )
 
 
+def _mean(x: Array, axes: Shape, keepdims: bool) -> Array:
+    """numpy's own warns of an empty axis."""
+    return x.sum(axes, np.float64, keepdims=keepdims) / prod(x.shape[axis] for axis in axes)
+
+
 def _top_k(x: Value, k: int, **_: Any) -> list[Result]:
     _require(0 <= k <= x.shape[-1], f"shape {{}} has no top {k}", x.shape)
     return [((*x.shape[:-1], k), x.dtype), ((*x.shape[:-1], k), I32)]
@@ -243,7 +248,7 @@ def _fold_top_k(x: Array, k: int) -> list[Array]:
 
 
 reduce_sum = _reduction("reduce_sum", np.sum, "fiu")
-reduce_mean = _reduction("reduce_mean", np.mean, "f")
+reduce_mean = _reduction("reduce_mean", _mean, "f")
 reduce_prod = _reduction("reduce_prod", np.prod, "fiu")
 reduce_max = _reduction("reduce_max", np.max, "fiu", moves=True)
 reduce_min = _reduction("reduce_min", np.min, "fiu", moves=True)

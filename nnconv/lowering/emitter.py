@@ -20,6 +20,7 @@ from nnconv.program.model import Provenance, SourceTensor
 from nnconv.spec.checks import Violation, first_level
 from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Model, Operand, OperandType
+from nnconv.spec.partitioning import starts_on_constants
 
 
 def _plain_type(value: Value) -> OperandType:
@@ -155,7 +156,7 @@ class Emitter:
                 inner.output(terminal.value, _plain_type(terminal.value))
         input_bounds(inner.graph, inner.storage.limits, can_check=False)
         self.writer.level = max(self.writer.level, inner.writer.level)
-        return inner.finish(inputs)
+        return inner.finish(inputs, is_body=True)
 
     def entry(self, value: Value) -> int:
         """The operand of an input, which even an unused one must have."""
@@ -175,8 +176,11 @@ class Emitter:
             index = self.storage.copy(index)
         self._outputs.append(index)
 
-    def finish(self, inputs: list[int]) -> Model:
+    def finish(self, inputs: list[int], is_body: bool = False) -> Model:
         writer = self.writer
+        is_cut_in_steps = is_body or {ops.if_, ops.while_} & self.graph.ops
+        if is_cut_in_steps and starts_on_constants(writer.operands, writer.operations, inputs):
+            self.storage.copy(inputs[0])  # unused, but it gives the first step an input
         model = Model(
             tuple(writer.operands), tuple(writer.operations), tuple(inputs), tuple(self._outputs)
         )

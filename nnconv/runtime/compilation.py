@@ -14,6 +14,7 @@ from nnconv.runtime.results import ApiError, as_api_error, bad_data, bad_state, 
 from nnconv.spec.diagnostics import CompilationRecord
 from nnconv.spec.enums import Preference, Priority, ResultCode
 from nnconv.spec.graph import Model, OperandType
+from nnconv.spec.partitioning import has_step_without_inputs
 
 Side = Literal["input", "output"]
 
@@ -128,6 +129,8 @@ class Compilation:
     def _device(self) -> Device:
         if not self._chosen:
             return self._devices[0]
+        if has_step_without_inputs(self.model):
+            raise ApiError(ResultCode.OP_FAILED, "a part of the model reads constants alone")
         refusals = []
         for device in self._devices:
             answers = zip(

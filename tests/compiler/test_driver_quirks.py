@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nnconv
 from nnconv.spec.checks import bind, check_model
 from nnconv.spec.enums import Op, PaddingCode
 from tests.compiler.random_graphs import RandomGraph
@@ -107,3 +108,22 @@ def test_shapes_are_static_and_spelled_out(seed):
     assert all(-1 not in a.shape for a in emitted(program, Op.RESHAPE))
     assert not emitted(program, Op.SQUEEZE)
     assert check_model(program.model) == program.feature_level
+
+
+CONSTANT_BRANCH = """y = If<then_branch = a () => (t) { t = Neg(x) },
+                             else_branch = b () => (f) { f = Identity(k) }>(c)"""
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_a_branch_of_constants_compiles_for_a_named_device(condition):
+    inputs = {"c": np.array(condition), "x": f32(3)}
+    program = convert(CONSTANT_BRANCH, 30, {"k": f32(3) + 1}, inputs)
+    with nnconv.Session(program, device="nnconv-reference") as session:
+        assert (session.run(inputs)["y"] == (-f32(3) if condition else f32(3) + 1)).all()
+
+
+def test_the_executor_refuses_a_step_with_no_input_as_android_does(monkeypatch):
+    monkeypatch.setattr("nnconv.lowering.emitter.starts_on_constants", lambda *_: False)
+    model = onnx_model(CONSTANT_BRANCH, {"c": np.array(True), "x": f32(3)}, {"k": f32(3)})
+    with pytest.raises(nnconv.ExecutionError, match="constants alone"):
+        nnconv.Session(nnconv.convert(model, api_level=30), device="nnconv-reference")

@@ -19,6 +19,12 @@ test_exactness = table(
     case("y = Cast<to=1>(x)", BOTH, x=LARGE),
     case("y = Div(x, z)", BOTH, x=ints(40), z=ints(40, low=1) * np.resize([1, -1], 40)),
     case("y = Mul(x, x)", BOTH, x=BYTES),
+    case(
+        "y = Sub(x, c)",
+        {27: Refused("api_level=28"), 28: None, **BOTH},
+        {"c": np.uint8(9)},
+        x=BYTES,
+    ),
     case("y = Cast<to=3>(x)", BOTH, x=ints(64, low=-1000, high=1000)),
     case("y = Cast<to=6>(x)", BOTH, x=f32(64) * 9),
     case("n = Not(x) t = Transpose(n) y = And(t, x)", BOTH, x=bools(4, 4)),

@@ -51,12 +51,12 @@ def absolute_in_8_bits(b: Legalizer, x: Value) -> Value | None:
 
 @expands(ops.neg)
 def negate(b: Legalizer, x: Value) -> Value | None:
-    return None if b.has(Op.NEG, x) else x * -1
+    return None if b.has(Op.NEG, x) or x.dtype.kind == "u" else x * -1
 
 
 @expands(ops.sub)
 def subtract(b: Legalizer, x: Value, y: Value) -> Value | None:
-    if b.has(Op.SUB, x if x.const is None else y):
+    if b.has(Op.SUB, x if x.const is None else y) or x.dtype.kind == "u":
         return None
     negated = y * -1
     if y.quant and y.quant.is_plain:
