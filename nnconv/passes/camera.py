@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nnconv.ir import ops
-from nnconv.ir.graph import Graph, Node, Terminal
+from nnconv.ir.graph import Graph, Node, Origin, Terminal
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, U8, Array, Quant, Shape
 from nnconv.ir.value import Value
@@ -67,23 +67,38 @@ class _PixelTaker(Rewriter):
         camera = self._cameras.get(old.name)
         if camera is None:
             return super().enter(old)
-        b, order = self.b, camera.order
-        b.origin = b.origin._replace(name=old.name, operator="camera")
-        mean, std = np.array(camera.mean)[order], np.array(camera.std)[order]
-        # The grid itself normalizes where all channels are alike and the mean is whole.
-        grid = Quant.of(U8, 1 / std[0], np.clip(np.rint(mean[0]), 0, _WHITE))
+        b = self.b
+        b.origin = Origin(old.name, "camera")
         pixels = b.input(camera.shape, U8)
-        # The factor comes last, where even a padded convolution can absorb it.
-        x = (b.dequantize(pixels, grid) - (mean - grid.zero_point) / std[0]) * (std[0] / std)
-        if camera.bgr:
-            swapped = b.gather(x, order, axis=3)
-            self._before_swap[swapped] = x, order
-            x = swapped
+        x = self._normalized(pixels, camera)
         x = (x.transpose(0, 3, 1, 2) if camera.layout == "NCHW" else x).reshape(*old.value.shape)
         if not old.value.is_float:
             x = b.quantize(x, old.quant or Quant.of(old.value.dtype, 1))
         self.renewed[old.value] = x
         return Terminal(old.name, pixels, U8)
+
+    def _normalized(self, pixels: Value, camera: Camera) -> Value:
+        b, order = self.b, camera.order
+        mean, std = np.array(camera.mean)[order], np.array(camera.std)[order]
+        # The grid itself normalizes where all channels are alike and the mean is whole.
+        grid = Quant.of(U8, 1 / std[0], np.clip(np.rint(mean[0]), 0, _WHITE))
+        x, offsets, factors = (
+            b.dequantize(pixels, grid),
+            (mean - grid.zero_point) / std[0],
+            std[0] / std,
+        )
+        if ops.snap in self.graph.ops and (camera.bgr or np.ptp(mean) or np.ptp(std)):
+            # In a quantized model nothing can absorb these, and one 8-bit layer does them all.
+            weights = b.const(np.diag(factors)[order][:, None, None])
+            weights = b.snap(weights, Quant.covering(0, factors.max(), U8))
+            return b.conv(x, weights, b.const((-offsets * factors)[order]))
+        # The factor comes last, where even a padded convolution can absorb it.
+        x = (x - offsets) * factors
+        if not camera.bgr:
+            return x
+        swapped = b.gather(x, order, axis=3)
+        self._before_swap[swapped] = x, order
+        return swapped
 
     def rewrite(self, node: Node, *inputs: Value) -> Value | None:
         """A convolution swaps its weights, once, in place of every image's channels."""

@@ -9,6 +9,7 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
+from nnconv.lowering.rounding import coming_grids
 from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, reals
 from nnconv.quantize.plan import OPERATIONS, Plan, entries, fused_clip, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
@@ -71,6 +72,7 @@ class Grids:
     def __init__(self, graph: Graph, target: Target, seen: Seen, method: str) -> None:
         self._graph, self._target, self._seen = graph, target, seen
         self._method = RANGE_METHODS[method]
+        self._given = coming_grids(graph)  # by the source itself
         self._ranges: dict[Value, Range] = {}
 
     def knows(self, value: Value) -> bool:
@@ -79,9 +81,9 @@ class Grids:
 
     def of(self, value: Value, plan: Plan) -> Quant:
         """The grid that suits a value and what is done with it next."""
+        if value in self._given:
+            return self._given[value]
         owner, last = self._followed(value, plan)
-        if (reader := self._graph.sole_reader(last)) and reader.op is ops.snap:
-            return reader.attrs["quant"]
         low, high = self._useful(last, self._range(owner, last))
         grid = Quant.covering(low, max(high, low + 255 * _FINEST_SCALE), self._target.codes)
         return grid if low < high else grid._replace(scales=(DEAD_SCALE,))

@@ -274,6 +274,18 @@ def test_control_flow_stays_in_float_between_8_bit_layers():
     assert error_of(program, model) < 0.04
 
 
+def test_the_scales_that_a_model_brings_are_kept():
+    model = model_of(
+        """c = Conv(x, w1, b1) t = DepthToSpace<blocksize=2>(c) q = QuantizeLinear(t, step, zero)
+        y = DequantizeLinear(q, step, zero)""",
+        step=np.float32(0.04),
+        zero=np.uint8(128),
+    )
+    program = quantized(model, quantized_outputs=True)
+    assert operations(program) == "CONV_2D DEPTH_TO_SPACE"
+    assert (program.outputs[0].scale, program.outputs[0].zero_point) == (np.float32(0.04), 128)
+
+
 def test_bytes_that_are_cast_to_float_need_no_quantize():
     data = [{"x": x} for x in np.random.default_rng(0).integers(0, 256, (4, 1, 3, 8, 8), np.uint8)]
     model = model_of("f = Cast<to=1>(x) y = Conv(f, w1, b1)", data)

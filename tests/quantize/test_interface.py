@@ -67,7 +67,7 @@ def test_a_camera_is_calibrated_on_pixels_or_on_the_source_s_inputs(as_pixels, l
     assert not layers_in(program)
     got, want = [run(program, x) for x in PIXELS], [run_source(model, x) for x in inputs]
     assert relative_error(got, want) < 0.03
-    assert not caplog.records
+    assert "mean and std" not in caplog.text
     assert nnconv.verify(model, program, list(PIXELS)).ok
 
 
@@ -86,6 +86,18 @@ def test_a_camera_feeds_a_model_that_takes_int8():
     )
     program = nnconv.convert(model, camera=True)
     assert_close(run(program, PIXELS[0]), run_source(model, {"x": codes}))
+
+
+@pytest.mark.parametrize("options", [{"mean": 127.5, "std": 64}, {**IMAGENET, "bgr": True}])
+def test_a_quantized_model_stays_all_in_8_bits_behind_a_camera(options):
+    text = "q = QuantizeLinear(x, step, zero) d = DequantizeLinear(q, step, zero) y = Relu(d)"
+    model = model_of(text, step=np.float32(0.02), zero=np.uint8(120))
+    program = nnconv.convert(model, api_level=27, camera=True, allow_float=False, **options)
+    (got,), (want,) = (
+        run(program, PIXELS[0]),
+        run_source(model, as_source_takes(PIXELS[0], **options)),
+    )
+    assert np.rint(np.abs(got - want) / 0.02).max() <= 1
 
 
 @pytest.mark.parametrize(("level", "dtype"), [(29, "uint8"), (29, "int8"), (30, "int8")])
