@@ -116,7 +116,7 @@ def convert(
     if settings and not (has_scales and samples is None and settings.only_names_8_bits):
         from nnconv.quantize.pipeline import quantize_graph
 
-        del program
+        del program  # and with it, its copies of weights
         with torch.same_random_state():
             program = quantize_graph(graph, level, settings, samples, progress)
     if not allow_float:

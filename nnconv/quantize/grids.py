@@ -28,6 +28,7 @@ _SMALL_WINDOW = 16  # the mean of fewer cells has about the range of its input
 _MARGIN = 1.001  # the rules on scales are strict inequalities, in float32
 _WORST_FIXED_GRID = 0.05
 _MOST_UNEVEN_PARTS = 16
+_FEWEST_TRUNCATED_STEPS = 5
 
 
 def values_to_observe(plan: Plan) -> list[Value]:
@@ -59,6 +60,11 @@ def float_by_data(plan: Plan, target: Target, seen: Seen) -> Reasons:
         grid = imposed_grid(node, target)
         if grid and rounding_error(seen[y], grid.scale) > _WORST_FIXED_GRID:
             reasons[node] = "the scale that NNAPI fixes for its 8-bit result is too coarse here"
+        elif node.op is ops.resize_linear:
+            # Truncation moves even a real zero by a step, unless its code is 0.
+            grid = Quant.covering(*seen[node.inputs[0]].bounds, target.codes)
+            if grid.zero_point and 0 < seen[y].rms < _FEWEST_TRUNCATED_STEPS * grid.scale:
+                reasons[node] = "Android's 8-bit resize truncates, and its values are few steps"
         elif node.op is ops.concat and node not in before_layers:
             spans = [high - low for low, high in (seen[x].bounds for x in reals(node.inputs))]
             if max(spans) > _MOST_UNEVEN_PARTS * min(filter(None, spans), default=inf):

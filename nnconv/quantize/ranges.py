@@ -44,8 +44,7 @@ def least_error(seen: Statistics) -> Range:
 def rounding_error(seen: Statistics, scale: float) -> float:
     """The RMS error of rounding to multiples of `scale`, as a share of the values' own RMS."""
     values, shares = seen.histogram()
-    power = values**2 @ shares
-    return float(np.sqrt(np.minimum(values**2, scale**2 / 12) @ shares / power)) if power else 0.0
+    return float(np.sqrt(np.minimum(values**2, scale**2 / 12) @ shares)) / (seen.rms or 1)
 
 
 RANGE_METHODS: dict[str, Callable[[Statistics], Range]] = {

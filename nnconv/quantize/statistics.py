@@ -56,6 +56,11 @@ class Statistics:
     def means(self) -> Array:
         return self._sums / self._rows
 
+    @property
+    def rms(self) -> float:
+        values, shares = self.histogram()
+        return float(np.sqrt(values**2 @ shares))
+
     def histogram(self) -> tuple[Array, Array]:
         """Values in rising order, and the share of the elements that lie near each."""
         values = np.concatenate([-_SIZES[::-1], _SIZES])

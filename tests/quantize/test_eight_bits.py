@@ -224,6 +224,16 @@ def test_a_spectrum_stays_in_float():
     assert error_of(program, model, data) < 0.02
 
 
+def test_a_resize_of_small_values_is_not_left_to_truncate():
+    image = np.abs(normal(1, 3, 32, 32, scale=0.6)).round()
+    image[0, 0, 0, 0] = 255
+    data = [{"x": image}]
+    model = model_of('y = Resize<mode="linear">(x, "", twice)', data, **NUMBERS)
+    with open_session(quantized(model, data, 30, "int8")) as session:
+        drift = np.mean(session.run(data[0])["y"] - run_source(model, data[0])[0])
+    assert abs(drift) < 0.05  # of a step
+
+
 def test_boxes_and_scores_do_not_share_a_scale():
     model = model_of(
         STEM + "b = Mul(c, far) s = Sigmoid(c) y = Concat<axis=1>(b, s)", far=np.float32(300)
