@@ -1,20 +1,19 @@
 """`convert`: the way of a model from its file to a `Program`."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nnconv import interface
-from nnconv.errors import Blocker, InputError, UnsupportedError
+from nnconv.errors import InputError, UnsupportedError
 from nnconv.frontends import torch
-from nnconv.frontends.detect import detect_format
 from nnconv.frontends.options import ImportOptions, require_known
+from nnconv.frontends.source import import_source
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph
 from nnconv.ir.types import I8, U8
@@ -24,13 +23,13 @@ from nnconv.passes.camera import Camera, take_pixels
 from nnconv.passes.state import tie_state
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce
+from nnconv.remedies import API_LEVELS, with_remedies
 from nnconv.spec.enums import FeatureLevel
 
 if TYPE_CHECKING:
     from nnconv.quantize.settings import Settings
 
 logger = logging.getLogger(__name__)
-API_LEVELS = (27, 28, 29, 30, 31, 33)
 
 
 def convert(
@@ -103,7 +102,7 @@ def convert(
     settings = _settings(quantize, calibration, _names(keep_float), allow_float, tuning)
     files = interface.attachments(labels, metadata or {})
     announce(progress, "Importing")
-    graph = _tied(_import(source, example_inputs, options), state)
+    graph = _tied(import_source(source, example_inputs, options), state)
     cameras = interface.cameras_for(graph, camera, mean, std, bgr)
     samples = interface.calibration_samples(calibration, graph.inputs, cameras)
     announce(progress, "Simplifying")
@@ -111,7 +110,11 @@ def convert(
     graph = simplify(take_pixels(graph, cameras) if cameras else graph)
     announce(progress, "Lowering")
     # Even where it is only a step on the way, the float program finds the blockers in good time.
-    program = _lower_or_explain(lambda level: _lower(graph, level, quantize), graph, level)
+    lower = partial(_lower, graph, quantize)
+    try:
+        program = lower(level)
+    except UnsupportedError as error:
+        raise UnsupportedError(with_remedies(error.blockers, graph, level, lower)) from None
     interface.check_new_names(program, rename_outputs or {})
     if settings and not (has_scales and samples is None and settings.only_names_8_bits):
         from nnconv.quantize.pipeline import quantize_graph
@@ -165,26 +168,6 @@ def _names(names: Iterable[str] | None) -> list[str] | None:
     return [names] if isinstance(names, str) else list(names) if names else None
 
 
-def _import(source: Any, example_inputs: Any, options: ImportOptions) -> Graph:
-    """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
-    if torch.is_module(source):
-        source = torch.export(source, example_inputs)
-    elif isinstance(source, str | os.PathLike):
-        source = Path(source)
-    elif isinstance(source, bytearray | memoryview):
-        source = bytes(source)
-    elif not isinstance(source, bytes) and type(source).__name__ != "ModelProto":
-        kinds = "a path, bytes, an onnx.ModelProto or a torch.nn.Module"
-        raise InputError(f"the model must be {kinds}, not {type(source).__name__}")
-    if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
-        from nnconv.frontends.tflite import import_tflite
-
-        return import_tflite(source, options)
-    from nnconv.frontends.onnx import import_onnx
-
-    return import_onnx(source, options)
-
-
 def _tied(graph: Graph, state: Mapping[str, str] | None) -> Graph:
     if not state or graph.journal.blockers:
         return graph
@@ -193,36 +176,11 @@ def _tied(graph: Graph, state: Mapping[str, str] | None) -> Graph:
     return tie_state(graph, state)
 
 
-def _lower(graph: Graph, level: FeatureLevel, quantize: str | None) -> Program:
+def _lower(graph: Graph, quantize: str | None, level: FeatureLevel) -> Program:
     graph = replace(graph, journal=graph.journal.copy())
     types = Counter(node.attrs["quant"].dtype for node in graph.nodes if node.op is ops.snap)
     target = Target(level, signed=quantize == "int8" if quantize else types[I8] > types[U8])
     return emit(legalize(graph, target), target)
-
-
-def _lower_or_explain(
-    lower: Callable[[FeatureLevel], Program], graph: Graph, level: FeatureLevel
-) -> Program:
-    """A remedy names a higher level only once that level has been seen to work."""
-    try:
-        return lower(level)
-    except UnsupportedError as error:
-        blockers = error.blockers
-    known = set(graph.journal.blockers)
-    remedy = "cut the graph before this node with outputs= (--output)"
-    for higher in [n for n in API_LEVELS if n > level] if not known.issuperset(blockers) else ():
-        try:
-            lower(FeatureLevel.of_api_level(higher))
-        except UnsupportedError as error:
-            if not known.issuperset(error.blockers):
-                continue
-        remedy = f"convert for API level {higher}, with api_level={higher} (--api-level {higher})"
-        break
-    raise UnsupportedError([_with_remedy(blocker, remedy) for blocker in blockers])
-
-
-def _with_remedy(blocker: Blocker, remedy: str) -> Blocker:
-    return blocker if blocker.remedy else replace(blocker, remedy=remedy)
 
 
 def _recorded(

@@ -131,5 +131,9 @@ def _text(declared: Sequence[int | str | None]) -> str:
 
 
 def _sizing(name: str, sizes: Sequence[int | str | None]) -> str:
-    example = ",".join("N" if n is None else str(n) for n in sizes)
-    return f"give numbers with input_shapes= or dims= (--input-shape {name}={example}, or --dim)"
+    example = ",".join(str(n) if n == "..." or (isinstance(n, int) and n) else "N" for n in sizes)
+    remedy = f"give a number for each N with input_shapes= (--input-shape {name}={example})"
+    symbols = [n for n in sizes if isinstance(n, str) and n != "..."]
+    if symbols and None not in sizes:
+        remedy += f", or with dims= ({' '.join(f'--dim {n}=N' for n in dict.fromkeys(symbols))})"
+    return remedy

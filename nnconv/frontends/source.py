@@ -1,0 +1,31 @@
+"""Hand a model, in whichever form it is given, to its frontend."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from nnconv.errors import InputError
+from nnconv.frontends import torch
+from nnconv.frontends.detect import detect_format
+from nnconv.frontends.options import ImportOptions
+from nnconv.ir.graph import Graph
+
+
+def import_source(source: Any, example_inputs: Any, options: ImportOptions) -> Graph:
+    """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
+    if torch.is_module(source):
+        source = torch.export(source, example_inputs)
+    elif isinstance(source, str | os.PathLike):
+        source = Path(source)
+    elif isinstance(source, bytearray | memoryview):
+        source = bytes(source)
+    elif not isinstance(source, bytes) and type(source).__name__ != "ModelProto":
+        kinds = "a path, bytes, an onnx.ModelProto or a torch.nn.Module"
+        raise InputError(f"the model must be {kinds}, not {type(source).__name__}")
+    if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
+        from nnconv.frontends.tflite import import_tflite
+
+        return import_tflite(source, options)
+    from nnconv.frontends.onnx import import_onnx
+
+    return import_onnx(source, options)

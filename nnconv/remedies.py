@@ -1,0 +1,63 @@
+"""Find, for each node that the lowering refused, a remedy that works when followed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from nnconv.errors import Blocker, UnsupportedError
+from nnconv.ir.graph import Graph
+from nnconv.ir.value import Value
+from nnconv.spec.enums import FeatureLevel
+
+API_LEVELS = (27, 28, 29, 30, 31, 33)
+
+
+def with_remedies(
+    blockers: Sequence[Blocker],
+    graph: Graph,
+    level: FeatureLevel,
+    lower: Callable[[FeatureLevel], object],
+) -> list[Blocker]:
+    """A higher level is named only once the node has been seen to convert at it."""
+    open_names = {blocker.name for blocker in blockers if not blocker.remedy}
+    remedies: dict[str, int] = {}
+    for higher in [n for n in API_LEVELS if n > level]:
+        if open_names <= remedies.keys():
+            break
+        for name in open_names - _refused_at(higher, lower) - remedies.keys():
+            remedies[name] = higher
+    # One level for all, since following the lowest would only bring the next error.
+    needed = max(remedies.values(), default=None)
+    raising = f"convert for API level {needed}, with api_level={needed} (--api-level {needed})"
+    cutting = _cut_before(graph, open_names - remedies.keys())
+    return [
+        replace(b, remedy=b.remedy or (raising if b.name in remedies else cutting))
+        for b in blockers
+    ]
+
+
+def _refused_at(api_level: int, lower: Callable[[FeatureLevel], object]) -> set[str]:
+    try:
+        lower(FeatureLevel.of_api_level(api_level))
+    except UnsupportedError as error:
+        return {blocker.name for blocker in error.blockers}
+    return set()
+
+
+def _cut_before(graph: Graph, refused: set[str]) -> str:
+    """Name the last tensors of the source that are computed without these nodes."""
+    lost: set[Value] = set()
+    for node in graph.nodes:
+        if node.origin.name in refused or not lost.isdisjoint(node.inputs):
+            lost.update(node.outputs)
+    wanted = {terminal.value for terminal in graph.outputs}
+    names = []
+    for node in reversed(graph.nodes):
+        for value in wanted.intersection(node.outputs):
+            if value.alias and value not in lost:
+                names.append(value.alias.name)
+            else:
+                wanted.update(node.inputs)
+    if not names:
+        return "change the model there, or give the operator another formula with custom_ops="
+    flags = " ".join(f"--output {name}" for name in sorted(names))
+    return f"to cut before it, use outputs={sorted(names)} ({flags})"
