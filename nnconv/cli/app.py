@@ -14,7 +14,7 @@ from nnconv.cli.terminal import notices_on_stderr, tell
 from nnconv.errors import NnconvError
 
 # Each is a function of this name, in a module of this name.
-COMMANDS = ("convert", "run", "inspect", "verify", "deploy", "bench", "devices", "hostlib")
+COMMANDS = ("convert", "run", "inspect", "verify", "ops", "deploy", "bench", "devices", "hostlib")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
