@@ -102,6 +102,7 @@ def convert(
     files = SampleFiles(calibration, normalization) if calibration else None
     from nnconv import conversion
     from nnconv.reports.overview import overview_text
+    from nnconv.reports.risks import driver_risks
 
     options |= values.given(
         quantize=quantize and quantize.lower(),
@@ -137,7 +138,9 @@ def convert(
     summary = program.summary()
     if as_json:
         verified = {"verify": report.summary()} if report is not None else {}
-        print_json({"file": str(out) if passed else None, **summary, **verified})
+        risks = [risk._asdict() for risk in driver_risks(program)]
+        file = str(out) if passed else None
+        print_json({"file": file, **summary, "driver_risks": risks, **verified})
     else:
         print_text(overview_text(program, summary) + ("" if report is None else f"\n\n{report}"))
     tell(f"wrote {out}" if passed else f"error: {out} was not written; --verify stood in the way")

@@ -14,6 +14,7 @@ from nnconv.spec.graph import Array, Model
 
 MAX_ELEMENTS = 2**25
 _BLOCKS = (1, 2, 4, 8, 16, 32)
+_MARGIN = 0.001
 _SMALL_INTEGERS = (1, 3)
 _PIXELS = (0, 255)
 # For each operation that looks rows up: the places of its table and of its indices.
@@ -79,8 +80,10 @@ def _smooth(shape: tuple[int, ...], random: np.random.Generator) -> Array:
         cells = [np.arange(size) // (block if size > 2 * block else 1) for size in shape]
         coarse = random.random([axis[-1] + 1 for axis in cells])
         total += coarse[np.ix_(*cells)] * random.random()
-    spread = np.ptp(total)
-    return (total - total.min()) / spread if total.size > len(_BLOCKS) else random.random(shape)
+    if total.size <= len(_BLOCKS):
+        return random.random(shape)
+    # Never quite 0 or 1, where a division or a logarithm would have no value.
+    return (total - total.min()) / np.ptp(total) * (1 - 2 * _MARGIN) + _MARGIN
 
 
 def _quantized_range(model: Model, operand: int, port: Port) -> tuple[float, float] | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
+from math import prod
 from pathlib import Path
 
 from nnconv.data.arrays import StoredArray, is_array_file, list_arrays
@@ -150,7 +151,8 @@ class _Reader:
         if array.dtype.kind not in "biuf" or not (
             array.shape == port.shape if self._exact else several
         ):
-            hint = "; --each runs several samples" if several and array.shape > port.shape else ""
+            is_more = several and prod(array.shape) > prod(port.shape)
+            hint = "; --each runs several samples" if is_more else ""
             raise InputError(
                 f"input {port.name!r} must be {port.dtype}{list(port.shape)}, "
                 f"but {array} is {array.dtype.name}{list(array.shape)}{hint}"

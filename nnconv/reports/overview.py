@@ -4,7 +4,8 @@ from collections import Counter
 from typing import Any
 
 from nnconv.program.model import Notice, Port, Program
-from nnconv.reports.text import amount, counted, some, table
+from nnconv.reports.risks import driver_risks
+from nnconv.reports.text import amount, some, table
 from nnconv.spec.enums import Op
 
 _KINDS_SHOWN = 6
@@ -34,7 +35,7 @@ def overview(program: Program, summary: dict[str, Any]) -> list[tuple[str, str]]
     ]
     if program.metadata:
         lines.append(("carries", some(list(program.metadata))))
-    return lines + [_notice(notice) for notice in program.notices]
+    return lines + [_notice(notice) for notice in (*program.notices, *driver_risks(program))]
 
 
 def overview_text(program: Program, summary: dict[str, Any]) -> str:
@@ -61,6 +62,5 @@ def _precision(program: Program) -> str:
 
 def _notice(notice: Notice) -> tuple[str, str]:
     names = [repr(name) for name in notice.layers]
-    where = f"{counted(len(names), 'layer')}: {some(names, 2)}" if len(names) > 1 else some(names)
-    text = f"{notice.text} ({where})" if names else notice.text
+    text = f"{notice.text} ({some(names, 1)})" if names else notice.text
     return _NOTICE_LABELS.get(notice.kind, notice.kind), text

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnconv.backend_nnapi.session import Session
-from nnconv.data.generated import generate_inputs
 from nnconv.errors import ExecutionError, InputError
 from nnconv.frontends.torch import export, is_module
 from nnconv.program.file import load
@@ -20,7 +19,8 @@ from nnconv.verification.layers import OpenSession, measure_layers
 from nnconv.verification.outputs import OutputComparison
 from nnconv.verification.reference import Reference
 from nnconv.verification.report import LayerError, Report
-from nnconv.verification.samples import Sample, given_samples, torch_examples
+from nnconv.verification.runtimes import RunFailure
+from nnconv.verification.samples import Sample, generated_streams, given_samples, torch_examples
 from nnconv.verification.tolerances import precision_of
 from nnconv.verification.verdict import (
     causes,
@@ -115,20 +115,21 @@ def _check_numbers(tolerance: object, samples: object, seed: object) -> None:
 
 
 def _generated(reference: Reference, program: Program, count: int, seed: int) -> Sequence[Sample]:
-    """Inputs on which the source gives NaN, as a logarithm does below 0, prove nothing."""
-    run = reference.start()
-    for spacing in (1, 2):
-        # With even seeds alone, no generated float is negative.
-        stream = [generate_inputs(program, 2 * count * seed + spacing * n) for n in range(count)]
-        try:
-            if not any(np.isnan(each).any() for sample in stream for each in run(sample).outputs):
-                return stream
-        except ExecutionError as error:
-            raise ExecutionError(
-                f"{error}\nIf it needs real inputs, give some (--input)."
-            ) from None
+    """The first inputs that the source can run, and on which it gives no NaN."""
+    usable, failure = [], None
+    for stream in generated_streams(program, count, seed):
         run = reference.start()
-    return stream
+        try:
+            outputs = [output for sample in stream for output in run(sample).outputs]
+        except RunFailure as error:
+            failure = failure or error
+            continue
+        if not any(np.isnan(output).any() for output in outputs):
+            return stream
+        usable.append(stream)
+    if not usable:
+        raise ExecutionError(f"{failure}\nThe inputs were generated: give real ones (--input).")
+    return usable[0]
 
 
 def _compare(

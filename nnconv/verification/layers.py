@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -102,11 +102,10 @@ def measure_layers(
                 index: to_operand(port, sample[port.name])
                 for index, port in zip(model.inputs, program.inputs, strict=False)
             }
-            exact = {
-                index: stored_like(program, index, expected.tensors[each.name])
-                for index, each in tensors.items()
-            }
-            nearest = {i: encoded(model.operands[i].type, array) for i, array in exact.items()}
+            exact, nearest = {}, {}
+            for index, tensor in tensors.items():
+                array = expected.tensors[tensor.name]
+                exact[index], nearest[index] = _exact_and_nearest(program, index, array)
             results = isolated.run(session, inputs | {i: nearest[i] for i in isolated.replaced})
             so_far = chained.run(whole, inputs) if whole else {}
             for index in tensors:
@@ -114,11 +113,19 @@ def measure_layers(
                 _add(measured[index], model.operands[index].type, exact[index], *arrays)
             for output, array in zip(outputs, expected.outputs, strict=True):
                 output.add(from_operand(output.port, results[output.operand]), array)
-    for output in outputs:
-        if output.operand in measured and output.operand not in tensors:
-            _take_over(measured[output.operand], output)
     _trace_inputs(program, measured)
-    return list(measured.values())
+    inner = [each for index, each in measured.items() if index in tensors]
+    return inner + [_at_boundary(measured[output.operand], output) for output in outputs]
+
+
+def _exact_and_nearest(program: Program, index: int, array: Array) -> tuple[Array, Array]:
+    """A source tensor's real values, and the nearest that its operand can hold."""
+    operand, exact = program.model.operands[index].type, stored_like(program, index, array)
+    nearest = encoded(operand, exact)
+    if operand.scale and not program.options.get("quantize"):
+        # The source rounds it in the same way, though perhaps under its next name.
+        return decoded(operand, nearest), nearest
+    return exact, nearest
 
 
 def _blank(
@@ -170,11 +177,15 @@ def _add(
     measured.arithmetic.add(result, nearest)
 
 
-def _take_over(measured: Measured, output: OutputComparison) -> None:
-    """An output that is not known as an inner tensor is measured at the boundary."""
-    measured.own = Noise(output.difference)
-    measured.arithmetic, measured.step = output.difference, output.step
-    measured.is_index = output.is_index
+def _at_boundary(operand: Measured, output: OutputComparison) -> Measured:
+    """An output as the caller sees it, so that the port's own steps are checked too."""
+    return replace(
+        operand,
+        step=output.step or operand.step,
+        own=Noise(output.difference),
+        arithmetic=output.difference,
+        is_index=output.is_index,
+    )
 
 
 def _trace_inputs(program: Program, measured: Mapping[int, Measured]) -> None:

@@ -7,7 +7,15 @@ from nnconv.errors import InputError, ModelError
 from nnconv.frontends.faults import MALFORMED
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.spec.graph import Array
-from nnconv.verification.runtimes import Declared, Grid, Step, failure, need, require_tensors
+from nnconv.verification.runtimes import (
+    Declared,
+    Grid,
+    Step,
+    cannot_load,
+    cannot_run,
+    need,
+    require_tensors,
+)
 
 _PACKAGE = "ai-edge-litert"
 _SIGNATURE = "verify"
@@ -38,12 +46,14 @@ class LiteRtModel:
         return Grid(quant.scale, quant.zero_point) if quant and quant.axis is None else None
 
     def start(self, wanted: Sequence[str]) -> Step:
+        counts = {name: self._counts[name] for name in wanted if name in self._counts}
+        wanted = list(dict.fromkeys([*wanted, *counts.values()]))
         signature = self._schema.SignatureDefT()
         signature.signatureKey, signature.subgraphIndex = _SIGNATURE, self._number
         signature.inputs, signature.outputs = self._mapped(self.inputs), self._mapped(wanted)
         self._model.signatureDefs = [signature]
         self._graph.inputs = self._indices(self.inputs)
-        self._graph.outputs = list(dict.fromkeys(self._indices(wanted)))
+        self._graph.outputs = self._indices(wanted)
         content = bytes(self._files.convert_object_to_bytearray(self._model))
         runner = None
 
@@ -53,8 +63,13 @@ class LiteRtModel:
             try:
                 runner, results = (runner, runner(**feed)) if runner else self._first(content, feed)
             except (RuntimeError, ValueError) as error:
-                raise failure(self.runtime, "run", error) from None
-            return {name: results[str(place)] for place, name in enumerate(wanted)}
+                # A signature's runner prepares its operators only when it is first called.
+                failure = cannot_run if "failed to invoke" in str(error) else cannot_load
+                raise failure(self.runtime, error) from None
+            tensors = {name: results[str(place)] for place, name in enumerate(wanted)}
+            for name, count in counts.items():
+                tensors[name][:, int(tensors[count].item()) :] = 0
+            return tensors
 
         return step
 
@@ -87,6 +102,13 @@ class LiteRtModel:
         subgraph = file.subgraph(self._number, None if key is None else signatures[key].names)
         self._tensors, self._graph = subgraph.tensors, self._model.subgraphs[self._number]
         self._index = {tensor.name: index for index, tensor in enumerate(self._tensors)}
+        # LiteRT leaves what was there before in the rows past the number of detections.
+        self._counts = {
+            rows.name: operator.outputs[-1].name
+            for operator in subgraph.operators
+            if operator.kind == "TFLite_Detection_PostProcess"
+            for rows in operator.outputs[:-1]
+        }
         cuts, ends = options.get("inputs") or [], options.get("outputs") or []
         require_tensors([*cuts, *ends], self._index)
         self.outputs = ends or [tensor.name for tensor in subgraph.outputs]

@@ -5,6 +5,7 @@ from math import prod
 from onnx import TensorProto, numpy_helper
 
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode
+from nnconv.frontends.onnx.tensors import PLAIN_TYPES
 from nnconv.verification.runtimes import Grid
 
 # Where an operator takes the scale of its result. The zero point is the next input.
@@ -23,7 +24,7 @@ _GIVE_NO_CODES = (
 
 
 def grids_of(graph: SourceGraph) -> dict[str, Grid | None]:
-    """None for codes whose scale is not one constant number."""
+    """None for codes whose scale is not one constant number, or that numpy has no type for."""
     grids: dict[str, Grid | None] = {}
     for node in graph.nodes:
         if node.op_type == "DynamicQuantizeLinear":
@@ -46,10 +47,14 @@ def _scale_place(node: SourceNode) -> int | None:
 
 def _grid(graph: SourceGraph, node: SourceNode, place: int) -> Grid | None:
     scale, zero_point = [*node.inputs, ""][place : place + 2]
+    if node.attributes.get("output_dtype", 0) not in (0, *PLAIN_TYPES):
+        return None
     numbers = []
     for name in filter(None, (scale, zero_point)):
         tensor = graph.initializers.get(name)
         if not isinstance(tensor, TensorProto) or prod(tensor.dims) != 1 or tensor.external_data:
+            return None
+        if tensor.data_type not in PLAIN_TYPES:
             return None
         numbers.append(numpy_helper.to_array(tensor).item())
     return Grid(float(numbers[0]), int(numbers[1]) if zero_point else 0) if scale else None

@@ -15,7 +15,15 @@ from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights
 from nnconv.program.model import Port
 from nnconv.spec.graph import Array
 from nnconv.verification.onnx_grids import grids_of
-from nnconv.verification.runtimes import Declared, Grid, Step, failure, need, require_tensors
+from nnconv.verification.runtimes import (
+    Declared,
+    Grid,
+    Step,
+    cannot_load,
+    cannot_run,
+    need,
+    require_tensors,
+)
 
 _QUIET = 4
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -39,6 +47,10 @@ class OrtModel:
         graph = self._model.graph
         self.outputs = options.get("outputs") or [output.name for output in graph.output]
         _cut(self._model, options.get("inputs") or [], self.outputs, ports)
+        fixed = options.get("constants") or {}
+        for place in reversed(range(len(graph.initializer))):
+            if graph.initializer[place].name in fixed:
+                del graph.initializer[place]
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self.inputs: Mapping[str, Declared] = {
             each.name: _declared(each.type.tensor_type, options.get("dims") or {})
@@ -65,13 +77,13 @@ class OrtModel:
             content = self._model.SerializeToString()
             session = self._ort.InferenceSession(content, settings, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no base class of their own.
-            raise failure(self.runtime, "load", error) from None
+            raise cannot_load(self.runtime, error) from None
 
         def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
             try:
                 return dict(zip(names, session.run(names, dict(inputs)), strict=True))
             except Exception as error:
-                raise failure(self.runtime, "run", error) from None
+                raise cannot_run(self.runtime, error) from None
 
         return step
 

@@ -23,7 +23,11 @@ class Grid(NamedTuple):
 
     def codes(self, real: Array, dtype: np.dtype[Any]) -> Array:
         limits = np.iinfo(dtype)
-        steps = np.rint(np.nan_to_num(real.astype(np.float64)) / self.scale) + self.zero_point
+        # QuantizeLinear divides in float32, which decides the near ties.
+        kind = np.float32 if real.dtype == np.float32 else np.float64
+        with np.errstate(over="ignore"):
+            ratio = np.nan_to_num(real.astype(kind)) / kind(self.scale)
+        steps = np.rint(ratio, dtype=np.float64) + self.zero_point
         return np.asarray(np.clip(steps, limits.min, limits.max)).astype(dtype)
 
 
@@ -65,8 +69,16 @@ def require_tensors(cuts: Sequence[str], known: Collection[str]) -> None:
         raise InputError(f"the program was cut at {missing[0]!r}, which this model does not have")
 
 
-def failure(runtime: str, verb: str, error: Exception) -> ExecutionError:
+class RunFailure(ExecutionError):
+    """The source's runtime has the model, but failed on these inputs."""
+
+
+def cannot_load(runtime: str, error: Exception) -> ExecutionError:
     cause = " ".join(str(error).split())
     return ExecutionError(
-        f"{runtime} cannot {verb} the source model, so there is nothing to compare with: {cause}"
+        f"no comparison is possible: {runtime} cannot load the source model: {cause}"
     )
+
+
+def cannot_run(runtime: str, error: Exception) -> RunFailure:
+    return RunFailure(f"{runtime} cannot run the source model: {' '.join(str(error).split())}")

@@ -30,6 +30,18 @@ def given_samples(inputs: Any, program: Program, limit: int | None) -> Sequence[
     return stream
 
 
+def generated_streams(program: Program, count: int, seed: int) -> Iterator[Sequence[Sample]]:
+    """From the most telling inputs to the safest: no float below 0, then integers all alike."""
+    first = 2 * count * seed
+    yield [generate_inputs(program, first + n) for n in range(count)]
+    positive = [generate_inputs(program, first + 2 * n) for n in range(count)]
+    yield positive
+    integers = [port for port in program.inputs if port.dtype.kind in "iu" and not port.scale]
+    for value in (1, 0) if integers else ():
+        alike = {port.name: np.full(port.shape, value, port.dtype) for port in integers}
+        yield [sample | alike for sample in positive]
+
+
 def as_program_inputs(files: SampleFiles, program: Program) -> Iterator[Sample]:
     """Inputs of the source model, for a program that may take pixels or codes in their place."""
     ports = [_source_port(program, port) for port in program.inputs]

@@ -22,7 +22,9 @@ EXACT = 1e-3
 _FLOAT16 = 2e-2
 _HYBRID = 0.1
 # The largest and the typical error in steps. A sum of products is exact, and is rounded once.
-_STEPS, _STEPS_OF_PRODUCTS = (4, 1.0), (2, 0.6)
+_STEPS, _STEPS_OF_PRODUCTS = (4, 1.0), (2, 0.45)
+# In a tensor of a few elements, one that is a step off says nothing of the typical error.
+_STRAY_STEPS = 3
 _PRODUCTS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.GROUPED_CONV_2D)
 LEAST_OUTPUT_DB = 12
 _LEAST_LAYER_DB = 12
@@ -70,6 +72,6 @@ def layer_agrees(layer: Measured, precision: Precision) -> bool:
     if layer.step and "approximation" in layer.notices:
         return decibels(difference.noise_ratio) >= _LEAST_LAYER_DB
     worst, typical = _STEPS_OF_PRODUCTS if layer.operation in _PRODUCTS else _STEPS
-    return (
-        difference.worst < (worst + 0.5) * layer.step and difference.typical <= typical * layer.step
-    )
+    if not layer.step or difference.worst > (worst + 0.5) * layer.step:
+        return False
+    return difference.noise / layer.step**2 <= typical**2 * difference.count + _STRAY_STEPS

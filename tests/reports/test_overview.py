@@ -5,7 +5,7 @@ import nnconv
 from nnconv.reports.overview import overview_text
 from nnconv.reports.text import amount
 from tests.examples import images, onnx_example, tflite_example
-from tests.harness import f32, onnx_model
+from tests.harness import f32, ints, onnx_model
 
 
 def lines_of(program):
@@ -32,6 +32,33 @@ def test_scales_and_what_stayed_float_are_told():
         onnx_example(), quantize="uint8", calibration=images(4), keep_float=["head"]
     )
     assert any(line.startswith("stays float") and "'head'" in line for line in lines_of(program))
+
+
+@pytest.mark.parametrize(
+    ("node", "level", "risk"),
+    [
+        ("Conv(x, w)", 29, None),
+        ("Conv <dilations = [2, 2]> (x, w)", 29, "a dilated convolution"),
+        ("MatMul(x, x)", 29, "weights that are not constant"),
+        ("MatMul(x, x)", 33, "BATCH_MATMUL"),
+    ],
+)
+def test_driver_risks_are_named_with_their_layer(node, level, risk):
+    model = onnx_model(f"[risky] y = {node}", {"x": f32(1, 2, 8, 8)}, {"w": f32(3, 2, 3, 3)})
+    lines = lines_of(nnconv.convert(model, api_level=level))
+    risks = [line for line in lines if line.startswith("driver risk")]
+    assert [risk in line and "'risky'" in line for line in risks] == [True] * bool(risk)
+
+
+@pytest.mark.parametrize(("scale", "is_risky"), [(0.25, True), (0.5, False)])
+def test_an_output_scale_that_hardware_refuses(scale, is_risky):
+    constants = {"s": np.float32(0.5), "t": np.float32(scale), "z": np.uint8(3)}
+    model = onnx_model(
+        "y = QLinearConv(x, s, z, w, s, z, t, z)",
+        {"x": ints(1, 2, 4, 4, low=0, dtype=np.uint8)},
+        {"w": ints(2, 2, 1, 1, low=0, dtype=np.uint8), **constants},
+    )
+    assert any("filter scale" in line for line in lines_of(nnconv.convert(model))) == is_risky
 
 
 @pytest.mark.parametrize(

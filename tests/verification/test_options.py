@@ -7,7 +7,7 @@ from nnconv.data.generated import generate_inputs
 from tests.conftest import need_module
 from tests.examples import images, onnx_example, tflite_example
 from tests.harness import f32, ints, onnx_model
-from tests.tflite_models import Model, variable
+from tests.tflite_models import Model, result, variable
 
 
 def passes(source, given=None, **options):
@@ -95,6 +95,27 @@ def test_generated_token_ids_and_masks_are_valid():
 
 def test_generated_inputs_avoid_what_makes_the_source_nan():
     assert passes(onnx_model("r = Sqrt(x) y = Relu(r)", {"x": f32(2, 9)}))
+
+
+def test_generated_indices_fall_back_to_what_the_source_accepts():
+    model = onnx_model("y = GatherND(x, at)", {"x": f32(1, 2, 5), "at": ints(3, 2)})
+    assert passes(model)
+
+
+def test_a_constant_takes_the_place_of_an_inputs_default():
+    model = onnx_model("y = Mul(x, k)", {"x": f32(3), "k": f32(3)}, {"k": f32(3)})
+    assert passes(model, constants={"k": 7})
+
+
+def test_rows_past_the_last_detection_do_not_count():
+    model = Model()
+    options = {"max_detections": 9, "max_classes_per_detection": 1, "num_classes": 2}
+    options |= {"nms_score_threshold": 0.7, "nms_iou_threshold": 0.5}
+    options |= dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 5.0)
+    operands = model.input(f32(1, 9, 4)), model.input(f32(1, 9, 3)), f32(9, 4, low=0.1, high=1)
+    results = [result() for _ in range(4)]
+    model.output(*model.op("TFLite_Detection_PostProcess", *operands, out=results, custom=options))
+    assert passes(model.pack())
 
 
 def test_on_a_library(host_library):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import pytest
 from ai_edge_litert.tools import flatbuffer_utils
 
 import nnconv
+from nnconv.program.steps import Transpose
 from tests import tflite_models
 from tests.examples import images, onnx_example, tflite_example
 from tests.harness import f32, onnx_model
@@ -94,6 +96,14 @@ def test_rounding_that_the_model_magnifies_passes_but_not_a_tolerance():
     report = nnconv.verify(model, program)
     assert report.ok and report.outputs[0].error > 0.1 and "magnifies" in report.notes[0]
     assert not nnconv.verify(model, program, tolerance=0.01).ok
+
+
+def test_a_wrong_step_at_the_boundary_fails():
+    model = onnx_model("y = Tanh(x)", {"x": f32(3, 3)})
+    program = nnconv.convert(model)
+    (port,) = program.outputs
+    transposed = replace(port, steps=(*port.steps, Transpose((1, 0))))
+    assert not nnconv.verify(model, replace(program, outputs=(transposed,))).ok
 
 
 def test_the_error_is_the_largest_as_a_share_of_full_scale():
