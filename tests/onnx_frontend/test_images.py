@@ -177,6 +177,9 @@ CASES = [
         for mode in ("nearest", "linear", "cubic")
         for outside, corners in [("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1)]
     ],
+    case("y = MeanVarianceNormalization <across_channels=1> (x)", x=X, opset=8),
+    case("y = MeanVarianceNormalization <normalize_variance=0> (x)", x=X, opset=8),
+    case("y = MeanVarianceNormalization <axes=[0, -1]> (x)", x=X),
     case("g = AffineGrid(t, s) y = GridSample(x, g)", x=X, t=f32(2, 2, 3), s=[2, 4, 3, 3]),
     *[
         case(
@@ -189,6 +192,11 @@ CASES = [
         for opset, boxes, attributes in [
             (16, WILD_BOXES, "sampling_ratio=2"),
             (16, fixed(WILD_BOXES), "spatial_scale=0.9"),
+            (16, WILD_BOXES, "spatial_scale=0.9"),
+            (10, WILD_BOXES * 2.3, "spatial_scale=1.0"),
+            (16, np.float32([[2, 2, 2, 4], [1, 1, 1.4, 1.3]]), "sampling_ratio=0"),
+            (16, fixed([[2.0, 2, 2, 4], [1, 1, 1.4, 1.3]]), "sampling_ratio=0"),
+            (16, fixed([[2.0, 2, 2, 4], [1, 1, 4, 5]]), 'mode="max"'),
             (10, WILD_BOXES, 'sampling_ratio=2, mode="max"'),
             (10, fixed(BOXES), "sampling_ratio=2"),
             (10, fixed(BOXES), "spatial_scale=0.9"),

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.harness import bools, f32, ints
-from tests.onnx_frontend.cases import case, fixed, floats, weights
+import nnconv
+from tests.harness import bools, check, f32, ints, open_session
+from tests.onnx_frontend.cases import case, fixed, floats, model_and_inputs, weights
 
 X = f32(3, 4, 5)
 LAST, FIRST = 2**63 - 1, -(2**63)
@@ -130,6 +131,48 @@ CASES = [
     case(
         "y, i = TopK <axis=0, largest=0> (x, k)", x=ints(9, 2, low=-2, high=2), k=[4], outputs="y i"
     ),
+    case(
+        "n = NonZero(m) i = Transpose <perm=[1, 0]> (n) k = Shape <end=1> (i) "
+        "u = Slice(v, zero, k, zero) y = ScatterND(x, i, u)",
+        x=f32(9, 70),
+        m=bools(9, 70),
+        v=f32(int(bools(9, 70).sum())),
+        zero=[0],
+    ),
+    case(
+        "s = Concat <axis=0> (zero, i) j = Add(i, k) e = Concat <axis=0> (k, j) y = Slice(x, s, e)",
+        x=f32(4, 9),
+        i=np.array([2]),
+        zero=[0],
+        k=[3],
+    ),
+    case(
+        "j = Add(i, k) s = Cast <to=7> (i) e = Cast <to=7> (j) y = Slice(x, s, e)",
+        x=f32(4, 9),
+        i=np.int32([1, 2]),
+        k=fixed([2, 5], np.int32),
+    ),
+    case(
+        "j = Add(i, k) s = Cast <to=1> (i) e = Cast <to=1> (j) y = Range(s, e, d)",
+        i=np.array(2),
+        k=3,
+        d=1.0,
+    ),
+    case(
+        "j = Add(i, k) s = Cast <to=7> (i) e = Cast <to=7> (j) y = Slice(x, s, e)",
+        x=f32(9),
+        i=np.float32([0.6]),
+        k=[2.5],
+        refused="the size of a slice",
+    ),
+    case(
+        "r = com.microsoft.Range(s, e) y = com.microsoft.Trilu(x) z = Gather(y, r)",
+        x=X,
+        s=1,
+        e=3,
+        outputs="z",
+    ),
+    case("y = com.microsoft.GatherND(x, i)", x=X, i=np.array([[1, -1]])),
     case("y = Compress <axis=1> (x, c)", x=X, c=[False, True, True]),
     case("i = NonZero(c) y = Gather(x, i)", x=X, c=[1.0, 0.0, 2.0]),
     case("u, i = Unique <sorted=0> (c) y = Gather(x, i)", x=X, c=[2, 1, 2]),
@@ -151,3 +194,49 @@ CASES = [
 @pytest.mark.parametrize("run", CASES)
 def test_agrees_with_onnxruntime(run):
     run()
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        case("y = ScatterND(x, i, u)", x=f32(9, 2), i=np.array([[7], [0], [7], [-1]]), u=f32(4, 2)),
+        case(
+            "y = ScatterElements <axis=1> (x, i, u)",
+            x=ints(3, 9),
+            i=ints(3, 5, low=2, high=5),
+            u=ints(3, 5, low=20, high=99),
+        ),
+    ],
+)
+def test_a_scatter_too_large_to_compare_searches_its_indices(run, monkeypatch):
+    monkeypatch.setattr("nnconv.ir.formulas.scatters.MAX_COMPARISONS", 0)
+    run()
+
+
+def test_unpooling_at_a_real_size():
+    window = "<kernel_shape=[2, 2], strides=[2, 2]>"
+    text = f"p, i = MaxPool {window} (x) y = MaxUnpool {window} (p, i)"
+    check(*model_and_inputs(text, x=f32(1, 16, 64, 64)))
+
+
+def test_gathering_among_more_elements_than_a_float_counts():
+    x = f32(1, 8, 2**21 + 1)
+    indices = np.array([-1, 0, 5, -2, 7, 2**21, -4, -3]).reshape(1, 8, 1)
+    check(*model_and_inputs("y = GatherElements <axis=2> (x, i)", x=x, i=indices))
+
+
+@pytest.mark.parametrize(
+    ("text", "tensors", "expected"),
+    [
+        ("y = CumSum(x, a)", {"x": np.float32([1, 2, -np.inf]), "a": 0}, [1, 3]),
+        (
+            'y = ScatterElements <reduction="add"> (x, i, u)',
+            {"x": np.float32([1, 2, 3]), "i": np.array([2, 0]), "u": np.float32([-np.inf, 4])},
+            [5, 2],
+        ),
+    ],
+)
+def test_an_infinite_term_leaves_the_other_sums_alone(text, tensors, expected):
+    model, inputs = model_and_inputs(text, **tensors)
+    *finite, last = open_session(nnconv.convert(model)).run(inputs)["y"]
+    assert finite == expected and last < -3e38

@@ -138,11 +138,36 @@ def test_stale_shapes_and_nodes_out_of_order():
         ("y = MaxPool(x)", "lacks the attribute 'kernel_shape'"),
         ("y = Softmax <axis=1.5> (x)", "attribute 'axis'"),
         ("y = Add(x)", "inputs"),
+        ("y = Gather(x, x)", "indices must be integers"),
+        ("y = Clip(x, x)", "each bound must be one number"),
+        ("y = Det(x)", "square matrices"),
+        ("y = DFT(x)", "a real number, or a complex one"),
+        ("y = SequenceErase(x)", "not a sequence"),
+        ("s = SequenceConstruct(x) y = Relu(s)", "input 0 is not a tensor"),
+        ('y = Einsum <equation="ij->ii"> (x)', "does not suit ranks"),
+        ("r = Constant <value_ints=[2]> () y = Tile(x, r)", "repeats"),
+        ("y, z = Split <num_outputs=3> (x)", "2 outputs for 3 parts"),
+        ("v = ReduceSum <keepdims=0> (x) y = Gemm(v, x)", "not those of matrices"),
+        ("y = Scan <num_scan_inputs=2, body=g (a) => (c) { c = Neg(a) }> (x)", "cannot scan 2"),
     ],
 )
 def test_an_invalid_graph_is_named(text, cause):
     with pytest.raises(nnconv.ModelError, match=cause):
         nnconv.convert(model_and_inputs(text, x=X)[0])
+
+
+def test_a_negative_size_and_a_name_that_is_not_text_are_named():
+    model, _ = dense()
+    with pytest.raises(nnconv.ModelError, match="not UTF-8"):
+        nnconv.convert(model.SerializeToString().replace(b"\x01y", b"\x01\xff"))
+    model.graph.initializer[0].dims[0] = -40
+    with pytest.raises(nnconv.ModelError, match=r"has shape \[-40, 30\]"):
+        nnconv.convert(model)
+
+
+def test_a_model_laid_out_for_one_cpu_is_named():
+    model, inputs = model_and_inputs("y = com.microsoft.nchwc.ReorderInput(x)", x=X)
+    check(model, inputs, expect=Refused("ORT_ENABLE_EXTENDED"))
 
 
 def test_a_newer_opset_is_named():

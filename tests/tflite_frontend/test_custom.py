@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
+import nnconv
 from tests.harness import assert_close, check, f32
 from tests.tflite_frontend.cases import LEVELS
 from tests.tflite_frontend.streams import litert, run
@@ -99,3 +100,10 @@ def test_a_formula_overrides_a_builtin():
     model.output(model.op("LEAKY_RELU", model.input(f32(4)), alpha=0.5))
     formulas = {"LEAKY_RELU": lambda b, x, *, alpha: x * alpha}
     assert_close(run(model, custom_ops=formulas), [f32(4) / 2])
+
+
+def test_a_failing_formula_is_blamed_and_not_the_model():
+    model = Model()
+    model.output(model.op("Mine", model.input(f32(4))))
+    with pytest.raises(nnconv.InputError, match="the formula failed on Mine"):
+        run(model, custom_ops={"Mine": lambda b, x, missing: x})

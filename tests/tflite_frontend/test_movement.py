@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.harness import bools, f32, ints
+from tests.harness import bools, check, f32, ints
 from tests.tflite_frontend.cases import (
     EIGHT_BITS,
     EVERY,
@@ -12,7 +12,7 @@ from tests.tflite_frontend.cases import (
     on_integers,
     x,
 )
-from tests.tflite_models import i32, symmetric
+from tests.tflite_models import Model, i32, result, symmetric
 
 F = np.float32
 LARGE = Live(ints(4, 6, low=2**30, high=2**31 - 1, dtype=np.int32))
@@ -153,3 +153,16 @@ TIED = Live(F([[1, 3, 3, 0, 3, 1], [2, 2, 2, 2, 2, 2]]))
 )
 def test_reductions(case, level):
     case.check(level)
+
+
+def test_bounds_that_are_computed_but_a_known_distance_apart():
+    model, whole = Model(), [result(np.int32)]
+    start = model.input(np.array(2, np.int32))
+    (stop,) = model.op("ADD", start, np.array(3, np.int32), out=whole)
+    begin, end = (
+        model.op("PACK", np.array(row, np.int32), column, out=whole, values_count=2)[0]
+        for row, column in [(1, start), (3, stop)]
+    )
+    window = model.op("STRIDED_SLICE", model.input(f32(4, 9)), begin, end, np.int32([1, 2]))
+    model.output(window, *model.op("RANGE", start, stop, np.array(1, np.int32), out=whole))
+    check(model.pack(), model.feed)

@@ -62,6 +62,10 @@ def _masked_assignment(makers: Makers, last: SourceNode) -> SourceNode | None:
     """How torch writes `x[mask] = value`, whose result has a static shape though its parts do not:
 
     y = ScatterND(x, Transpose(NonZero(mask)), Reshape(Expand(value, count)))
+
+    or, with a value for each place, as in `masked_scatter`:
+
+    y = ScatterND(x, Transpose(NonZero(mask)), Slice(values, start, count, axis))
     """
     is_plain = last.attributes in ({}, {"reduction": "none"})
     if last.operator != "ScatterND" or len(last.inputs) != 3 or not is_plain:
@@ -70,13 +74,16 @@ def _masked_assignment(makers: Makers, last: SourceNode) -> SourceNode | None:
     turned = _maker(makers, indices, "Transpose")
     if not turned or turned.attributes not in ({}, {"perm": [1, 0]}):
         return None
-    if flattened := _maker(makers, updates, "Reshape"):
-        updates = flattened.inputs[0]
-    found, spread = _maker(makers, turned.inputs[0], "NonZero"), _maker(makers, updates, "Expand")
-    if not found or not spread:
+    if not (found := _maker(makers, turned.inputs[0], "NonZero")):
         return None
-    inputs = [x, found.inputs[0], spread.inputs[0]]
-    return replace(last, domain=FUSED, inputs=inputs, reads=inputs, attributes={})
+    flattened = _maker(makers, updates, "Reshape")
+    if spread := _maker(makers, flattened.inputs[0] if flattened else updates, "Expand"):
+        op_type, inputs = "ScatterND", [x, found.inputs[0], spread.inputs[0]]
+    elif (cut := _maker(makers, updates, "Slice")) and len(cut.inputs) in (3, 4):
+        op_type, inputs = "MaskedScatter", [x, found.inputs[0], *cut.inputs[:2]]
+    else:
+        return None
+    return replace(last, domain=FUSED, op_type=op_type, inputs=inputs, reads=inputs, attributes={})
 
 
 # Each by an operator without which it cannot occur.

@@ -22,6 +22,14 @@ def known(x: Value, role: str) -> Array:
     return x.const
 
 
+def unsupported(node: SourceNode) -> Refusal:
+    if node.domain == "com.microsoft.nchwc":
+        remedy = "convert the original model, or optimize it with ORT_ENABLE_EXTENDED at most"
+        return Refusal("onnxruntime has laid the model out for one kind of CPU", remedy=remedy)
+    remedy = f"give its formula with custom_ops={{{node.operator!r}: ...}}"
+    return Refusal("the operator is not supported", remedy=remedy)
+
+
 def fixing(value: Value, inputs: Mapping[Value, str]) -> str:
     """How to make the value constant, if it comes from these inputs alone."""
     seen, pending, names = {value}, [value], []

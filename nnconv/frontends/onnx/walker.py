@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from onnx import FunctionProto
 
-from nnconv.errors import InputError, ModelError, Refusal
+from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.custom import apply_formula
 from nnconv.frontends.faults import MALFORMED, invalid_node
 from nnconv.frontends.onnx.functions import (
     Inlined,
@@ -18,7 +19,7 @@ from nnconv.frontends.onnx.functions import (
     instantiate,
 )
 from nnconv.frontends.onnx.registry import Site, find_importer
-from nnconv.frontends.onnx.remedies import NotKnown, fixing
+from nnconv.frontends.onnx.remedies import NotKnown, fixing, unsupported
 from nnconv.frontends.onnx.source import FUSED, SourceGraph, SourceNode
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, FileFault, Stored, Weights
 from nnconv.ir import ops
@@ -155,8 +156,7 @@ class Scope:
             return importer
         if schema := defining_schema(node.domain, node.op_type, opset):
             return partial(self._call_definition, schema, opset)
-        remedy = f"give its formula with custom_ops={{{node.operator!r}: ...}}"
-        raise Refusal("the operator is not supported", remedy=remedy)
+        raise unsupported(node)
 
     def _attributes_of(self, b: Builder, node: SourceNode) -> dict[str, Any]:
         attributes = node.attributes
@@ -267,18 +267,9 @@ def _label(b: Builder, value: Value, name: str) -> None:
 
 
 def _apply_formula(
-    formula: Callable[..., Any],
-    b: Builder,
-    site: Site,
-    inputs: list[Any],
-    attributes: dict[str, Any],
+    formula: Callable[..., Any], b: Builder, _: Site, inputs: list[Any], attributes: dict[str, Any]
 ) -> tuple[Value, ...]:
-    try:
-        result = formula(b, *inputs, **attributes)
-    except MALFORMED as error:
-        node = f"{site.node.operator} {site.node.name!r}"
-        raise InputError(f"custom_ops: the formula failed on {node}: {error}") from error
-    return b.alike(*result) if isinstance(result, tuple | list) else b.alike(result)
+    return apply_formula(formula, b, *inputs, **attributes)
 
 
 def _declared_result(graph: SourceGraph, name: str) -> Result | None:

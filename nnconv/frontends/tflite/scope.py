@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any
 
 from nnconv.errors import InputError, ModelError, Refusal
+from nnconv.frontends.custom import apply_formula
 from nnconv.frontends.faults import MALFORMED, invalid_node
 from nnconv.frontends.tflite import operands
 from nnconv.frontends.tflite.model import Operator, Tensor
 from nnconv.frontends.tflite.operands import Held
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.frontends.tflite.refusals import missing_importer, with_cut
-from nnconv.frontends.tflite.registry import BUILTINS, CUSTOMS, Importer, require
+from nnconv.frontends.tflite.registry import BUILTINS, CUSTOMS, Importer
 from nnconv.frontends.tflite.schedule import Scheduler
 from nnconv.frontends.tflite.tables import flexible_map
 from nnconv.frontends.tflite.variables import Variables
@@ -122,7 +124,7 @@ class Scope:
         is_custom = node.custom_options is not None
         options = flexible_map(node.custom_options or b"") if is_custom else node.options
         if formula := self.context.custom_ops.get(node.kind):
-            return Importer(formula), dict(options)
+            return Importer(partial(apply_formula, formula)), dict(options)
         importer = (CUSTOMS if is_custom else BUILTINS).get(node.kind)
         if importer is None:
             raise missing_importer(node)
@@ -130,7 +132,7 @@ class Scope:
             is_known = name in importer.keywords or name in importer.ignores
             # TensorFlow marks attributes that are for its own tools with an underscore.
             if value and not is_known and not name.startswith("_"):
-                require(False, "every option must be one that nnconv knows", f"{name}={value!r}")
+                raise Refusal("every option must be one that nnconv knows", f"{name}={value!r}")
         offered = {**options, "node": node, "scope": self}
         for name, is_needed in importer.keywords.items():
             if is_needed and name not in offered:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnconv.ir.builder import Builder
-from nnconv.ir.types import F32
+from nnconv.ir.types import F32, I32
 from nnconv.ir.value import Like, Value
 
 Formula = Callable[..., Value]
@@ -178,21 +178,31 @@ def round_half_even(b: Builder, x: Value) -> Value:
     return even + ((x > even + 0.5).astype(F32) + (x >= even + 1.5).astype(F32))
 
 
-def truncated_div(b: Builder, x: Value, y: Like) -> Value:
-    """The quotient of integers, rounded toward zero."""
+def divide(b: Builder, x: Value, y: Like) -> Value:
+    """As in C: a quotient of integers is rounded toward zero."""
     x, y = b.alike(x, y)
-    if x.dtype.kind == "u":
-        return x // y
+    if x.is_float:
+        return x / y
     quotient = x // y
+    if x.dtype.kind == "u":
+        return quotient
     rounded_down = (quotient < 0) & b.not_equal(quotient * y, x)
     return quotient + rounded_down.astype(x.dtype)
+
+
+def mean(b: Builder, x: Value, axes: Sequence[int], keepdims: bool = True) -> Value:
+    """A mean of integers is rounded toward zero."""
+    if x.is_float:
+        return b.mean(x, axes, keepdims)
+    total = b.sum(x if x.dtype.itemsize >= 4 else x.astype(I32), axes, keepdims)
+    return divide(b, total, x.size // total.size).astype(x.dtype)
 
 
 @_folds_as(np.fmod)
 def truncated_mod(b: Builder, x: Value, y: Value) -> Value:
     """C's remainder, which has the sign of `x`."""
     if not x.is_float:
-        return x - truncated_div(b, x, y) * y
+        return x - divide(b, x, y) * y
     rest, period = abs(x), b.minimum(abs(y), 1e34)
     # Halves of 12 bits multiply exactly, so the rounding of a quotient shows in the rest.
     # A second round takes that out, which serves for quotients up to 2^46.

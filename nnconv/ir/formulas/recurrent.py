@@ -10,9 +10,10 @@ from math import inf
 
 import numpy as np
 
-from nnconv.errors import Refusal
 from nnconv.ir.builder import Builder
-from nnconv.ir.types import F32, MAX_UNROLLED_STEPS
+from nnconv.ir.formulas.limits import check_unrolling
+from nnconv.ir.formulas.normalization import standardize
+from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 
 Activation = Callable[[Builder, Value], Value]
@@ -50,15 +51,6 @@ class LstmCell:
 PLAIN_CELL = LstmCell()
 
 
-def check_unrolling(count: int, what: str = "steps") -> None:
-    if count > MAX_UNROLLED_STEPS:
-        raise Refusal(
-            f"at most {MAX_UNROLLED_STEPS:,} {what} are unrolled",
-            f"{count:,} {what}",
-            "use smaller input shapes, or cut the graph before this node with outputs= (--output)",
-        )
-
-
 def lstm(
     b: Builder,
     x: Value,
@@ -84,8 +76,7 @@ def lstm(
         if kind.peepholes and peephole is not None:
             total = total + cell * kind.peepholes[peephole]
         if kind.norms:
-            centred = total - b.mean(total, -1)
-            total = centred * b.rsqrt(b.mean(centred * centred, -1) + _NORM_EPSILON)
+            total = standardize(b, total, [-1], _NORM_EPSILON)
             total = total * kind.norms[index] + bias[index * units : (index + 1) * units]
         activation = kind.candidate if peephole is None else kind.gate
         return activation(b, _within(b, total, kind.gate_clip))

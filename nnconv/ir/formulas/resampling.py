@@ -10,6 +10,7 @@ import numpy as np
 
 from nnconv.errors import Refusal
 from nnconv.ir.builder import Builder
+from nnconv.ir.formulas.limits import MAX_COMPUTED_INDEX
 from nnconv.ir.formulas.math import round_half_even
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import I32, Array
@@ -17,7 +18,6 @@ from nnconv.ir.value import Value
 
 Mode = Literal["nearest", "linear", "cubic"]
 Outside = Literal["zeros", "border", "reflection"]
-_EXACT_IN_FLOAT = 2**24
 
 
 def resize(
@@ -118,8 +118,8 @@ def sample(
     `align_corners` reflects about the centres of the outer cells, not about their edges.
     """
     batch, *sizes, channels = x.shape
-    if prod(x.shape[:-1]) > _EXACT_IN_FLOAT:
-        rule = f"a sampled tensor has at most {_EXACT_IN_FLOAT:,} pixels"
+    if prod(x.shape[:-1]) > MAX_COMPUTED_INDEX:
+        rule = f"a sampled tensor has at most {MAX_COMPUTED_INDEX:,} pixels"
         raise Refusal(rule, f"shape {list(x.shape)}", "use smaller input shapes")
     by_axis = []
     for axis, (size, at) in enumerate(zip(sizes, places, strict=True)):

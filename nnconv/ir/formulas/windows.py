@@ -13,7 +13,7 @@ import numpy as np
 from nnconv.errors import ModelError
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder, Pads
-from nnconv.ir.formulas.recurrent import check_unrolling
+from nnconv.ir.formulas.limits import check_unrolling
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, Array, Pair
 from nnconv.ir.value import Value

@@ -39,10 +39,6 @@ def _imports_binary(op_type: str, formula: Binary) -> None:
         return formula(b, x, y)
 
 
-def _divide(b: Builder, x: Value, y: Value) -> Value:
-    return x / y if x.is_float else math.truncated_div(b, x, y)
-
-
 def _power(b: Builder, x: Value, y: Value) -> Value:
     if x.is_float:
         return x ** y.astype(F32)
@@ -86,7 +82,7 @@ _UNARY: dict[str, Unary] = {
 _BINARY: dict[str, Binary] = {
     "Add": Builder.add,
     "And": Builder.logical_and,
-    "Div": _divide,
+    "Div": math.divide,
     "Equal": Builder.equal,
     "Greater": Builder.greater,
     "GreaterOrEqual": Builder.greater_equal,

@@ -1,74 +1,37 @@
 """Operators on bits. NNAPI has none, so they are exact arithmetic on narrow integers."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.onnx.registry import Site, imports
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, type_name
-from nnconv.ir import ops
 from nnconv.ir.builder import Builder
+from nnconv.ir.formulas.bits import NARROW_OPERANDS, combine, width
 from nnconv.ir.recorder import check_constant_size
-from nnconv.ir.types import BOOL, F32, I32
+from nnconv.ir.types import F32, I32
 from nnconv.ir.value import Value
 
-_NARROW = "an operand that is not constant must come from integers of at most 16 bits"
 
-
-def _width(x: Value) -> int:
-    """How many bits hold `x` in two's complement, where float32 can compute on them exactly."""
-    if x.const is not None:
-        bits = max(int(x.const.max(initial=0)), ~int(x.const.min(initial=0))).bit_length() + 1
-    else:
-        node = x.made_by(ops.cast)
-        is_widened = node and np.can_cast(node.inputs[0].dtype, x.dtype)
-        dtype = node.inputs[0].dtype if node and is_widened else x.dtype
-        bits = 2 if dtype == BOOL else 8 * dtype.itemsize + (dtype.kind == "u")
-    if x.is_float or bits > 17:
-        raise Refusal(_NARROW, str(x.dtype))
-    return bits
-
-
-def _common_bits(b: Builder, x: Value, y: Value) -> Value:
-    """x & y, as floats."""
-    weights = 2.0 ** np.arange(max(_width(x), _width(y)))
-
-    def bits(value: Value) -> Value:
-        shifted = b.floor(value.astype(F32)[..., None] * (1 / weights))
-        return shifted - b.floor(shifted * 0.5) * 2
-
-    signed = np.append(weights[:-1], -weights[-1])
-    return b.sum(bits(x) * bits(y) * signed, -1, keepdims=False)
-
-
-def _imports_bitwise(op_type: str, fold: Callable[..., Any], singly: int, doubly: int) -> None:
-    """A bit counts `singly` times where one operand has it, and `doubly` where both do."""
-
-    @imports(op_type, limits=_NARROW)
+def _imports_bitwise(op_type: str, function: np.ufunc) -> None:
+    @imports(op_type, limits=NARROW_OPERANDS)
     def bitwise(b: Builder, x: Value, y: Value) -> Value:
-        if x.const is not None and y.const is not None:
-            check_constant_size(np.broadcast_shapes(x.shape, y.shape), x.dtype.itemsize)
-            return b.const(fold(x.const, y.const))
-        result = _common_bits(b, x, y) * (doubly - 2 * singly)
-        if singly:
-            result = result + x.astype(F32) + y.astype(F32)
-        return b.cast(result, x.dtype, fits=True)
+        return combine(b, x, y, function)
 
 
-_imports_bitwise("BitwiseAnd", np.bitwise_and, singly=0, doubly=1)
-_imports_bitwise("BitwiseOr", np.bitwise_or, singly=1, doubly=1)
-_imports_bitwise("BitwiseXor", np.bitwise_xor, singly=1, doubly=0)
+_imports_bitwise("BitwiseAnd", np.bitwise_and)
+_imports_bitwise("BitwiseOr", np.bitwise_or)
+_imports_bitwise("BitwiseXor", np.bitwise_xor)
 
 
-@imports("BitwiseNot", limits=_NARROW)
+@imports("BitwiseNot", limits=NARROW_OPERANDS)
 def bitwise_not(b: Builder, x: Value) -> Value:
     if x.const is not None:
         return b.const(~x.const)
     if x.dtype.kind == "u" and x.dtype.itemsize > 2:
-        raise Refusal(_NARROW, str(x.dtype))
-    _width(x)
+        raise Refusal(NARROW_OPERANDS, str(x.dtype))
+    width(x)  # which refuses a wide operand
     return b.const(~np.zeros((), x.dtype)) - x
 
 

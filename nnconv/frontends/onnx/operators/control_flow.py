@@ -9,7 +9,7 @@ from nnconv.frontends.onnx.registry import Ints, Site, imports
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES
 from nnconv.frontends.onnx.walker import Body
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas.recurrent import check_unrolling
+from nnconv.ir.formulas.limits import check_unrolling
 from nnconv.ir.types import F32, I32, I64, MAX_UNROLLED_STEPS
 from nnconv.ir.value import Value
 

@@ -8,7 +8,7 @@ import numpy as np
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.registry import Ints, KnownInts, imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing, resampling, windows
+from nnconv.ir.formulas import resampling, scatters, windows
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import Array, Pair
 from nnconv.ir.value import Value
@@ -163,5 +163,5 @@ def col2im(
     inside = np.flatnonzero(((places >= 0) & (places < image_shape)).all(axis=1))
     cells = b.gather(x.reshape(-1, len(places)).mT, inside)
     blank = b.full((*image_shape, cells.shape[1]), 0, x.dtype)
-    image = indexing.scatter_nd(b, blank, b.const(places[inside]), cells, "add")
+    image = scatters.scatter_nd(b, blank, b.const(places[inside]), cells, "add")
     return image.moveaxis(-1, 0).reshape(x.shape[0], -1, *image_shape)

@@ -1,25 +1,23 @@
-"""Operators that make a tensor, or change its type."""
-
-from math import ceil
-from typing import Any, Literal
+"""Operators that make a tensor."""
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
-from nnconv.errors import Refusal
-from nnconv.frontends.onnx.operators.random import NOT_RANDOM
-from nnconv.frontends.onnx.operators.slicing import known_difference
-from nnconv.frontends.onnx.registry import Flag, Floats, Ints, KnownInt, KnownInts, Site, imports
-from nnconv.frontends.onnx.remedies import known
-from nnconv.frontends.onnx.tensors import PLAIN_TYPES, held_as, type_name
+from nnconv.frontends.onnx.registry import (
+    MICROSOFT,
+    Floats,
+    Ints,
+    Known,
+    KnownInt,
+    KnownInts,
+    imports,
+)
+from nnconv.frontends.onnx.remedies import NotKnown
+from nnconv.frontends.onnx.tensors import held_as
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing
+from nnconv.ir.formulas import boxes, indexing
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I64, Array
 from nnconv.ir.value import Value
-
-Rounding = Literal["up", "down", "nearest"]
-_CAST_LIMIT = "a tensor that is not constant is cast only to types of 16 bits or more, or to bytes"
 
 
 @imports("Constant")
@@ -59,13 +57,15 @@ def eye_like(b: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> V
     return b.const(np.eye(rows, columns, k, x.dtype if dtype is None else held_as(dtype)))
 
 
+@imports("Range", domain=MICROSOFT)
 @imports("Range", limits="the length must be known at conversion")
-def range_(b: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    step = known(delta, "the step").item()
-    span = known_difference(limit, start, "the length of a range").item()
-    count = max(ceil(span / step) if start.is_float else -(-span // step), 0)
-    check_constant_size([count], 8)
-    return start.reshape() + (np.arange(count) * step).astype(start.dtype)
+def range_(
+    b: Builder, start: Value, limit: Value, delta: Known | None = None, *, stash_type: int = 1
+) -> Value:
+    offsets = boxes.known_offsets(start, limit, 1 if delta is None else delta.item())
+    if offsets is None:
+        raise NotKnown("the length of a range", start if start.const is None else limit)
+    return start.reshape() + offsets
 
 
 @imports("OneHot")
@@ -75,68 +75,3 @@ def one_hot(b: Builder, indices: Value, depth: KnownInt, values: Value, *, axis:
     )
     hot = indexing.one_hot(b, b.select(whole < 0, whole + depth, whole), depth, axis)
     return b.select(hot, values[1], values[0])
-
-
-@imports("Identity")
-def identity(b: Builder, x: Any = None) -> Any:
-    return x
-
-
-@imports("Dropout", since=1)
-def dropout_by_attributes(
-    b: Builder, x: Value, *, ratio: float = 0.5, is_test: Literal[1] = 1, site: Site
-) -> tuple[Value, ...]:
-    return dropout(b, x, site=site)
-
-
-@imports("Dropout", since=12, limits="only as in inference, or with a ratio of 0")
-def dropout(
-    b: Builder,
-    x: Value,
-    ratio: Value | None = None,
-    training_mode: Value | None = None,
-    *,
-    seed: int = 0,
-    site: Site,
-) -> tuple[Value, ...]:
-    drops = ratio is None or ratio.scalar() != 0
-    if drops and training_mode is not None and known(training_mode, "the training mode").item():
-        raise Refusal(NOT_RANDOM, "training mode", "export the model in evaluation mode")
-    return (x, b.full(x.shape, True, bool)) if site.wants(1) else (x,)
-
-
-@imports("Cast", limits=_CAST_LIMIT)
-def cast(
-    b: Builder, x: Value, *, to: int, saturate: Flag = 1, round_mode: Rounding = "up"
-) -> Value:
-    """Floats are computed in float32, so only constants are rounded to a narrower float."""
-    dtype = held_as(to)
-    if x.const is not None and to != TensorProto.FLOAT and type_name(to) != "FLOAT8E8M0":
-        stored = helper.tensor_dtype_to_np_dtype(to)
-        if to in PLAIN_TYPES and dtype.kind != "f":
-            return x.astype(dtype)
-        saturates = saturate and type_name(to).startswith("FLOAT8")
-        with np.errstate(all="ignore"):
-            rounded = (
-                numpy_helper.saturate_cast(x.const, stored) if saturates else x.const.astype(stored)
-            )
-        return b.const(rounded.astype(dtype))
-    if to not in PLAIN_TYPES and to != TensorProto.BFLOAT16:
-        raise Refusal(_CAST_LIMIT, type_name(to).lower())
-    return x.astype(dtype)
-
-
-@imports("CastLike", limits=_CAST_LIMIT)
-def cast_like(
-    b: Builder,
-    x: Value,
-    like: Value,
-    *,
-    saturate: Flag = 1,
-    round_mode: Rounding = "up",
-    site: Site,
-) -> Value:
-    to = site.input_type(1)
-    if to and held_as(to).kind == like.dtype.kind and to not in PLAIN_TYPES:
-        return cast(b, x, to=to, saturate=saturate, round_mode=round_mode)
-    return x.astype(like.dtype)

@@ -6,8 +6,8 @@ from nnconv.errors import Refusal
 from nnconv.frontends.onnx.registry import Flag, imports
 from nnconv.frontends.onnx.source import FUSED
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing
-from nnconv.ir.types import BOOL, I64, Array
+from nnconv.ir.formulas import scans, scatters
+from nnconv.ir.types import BOOL, I32, I64, Array
 from nnconv.ir.value import Value
 
 SIZE_RULE = "the size of a result must not depend on the data"
@@ -20,7 +20,7 @@ def _data(x: Value) -> Array:
     return x.const
 
 
-@imports("NonZero", limits=f"{_LIMIT}; but torch's `x[mask] = value` converts")
+@imports("NonZero", limits=f"{_LIMIT}; but torch's `x[mask] = value` and `masked_scatter` convert")
 def non_zero(b: Builder, x: Value) -> Value:
     return b.const(np.nonzero(np.atleast_1d(_data(x))), I64)
 
@@ -36,7 +36,21 @@ def masked_assignment(b: Builder, x: Value, mask: Value, value: Value) -> Value:
         fill = value.reshape() if value.size == 1 else value
         return b.select(chosen.reshape(*chosen.shape, *[1] * len(row)), fill, x)
     places = np.argwhere(_data(mask))
-    return indexing.scatter_nd(b, x, b.const(places), value.broadcast_to((len(places), *row)))
+    return scatters.scatter_nd(b, x, b.const(places), value.broadcast_to((len(places), *row)))
+
+
+@imports("MaskedScatter", domain=FUSED)
+def masked_scatter(b: Builder, x: Value, mask: Value, values: Value, start: Value) -> Value:
+    """The places that the mask marks take the first values, in order."""
+    if mask.shape != x.shape or values.rank != 1 or start.scalar() != 0:
+        raise Refusal(SIZE_RULE)
+    if not values.size:
+        return x
+    marked = mask.astype(BOOL)
+    earlier = scans.cumsum(b, marked.astype(I32).reshape(-1), 0, exclusive=True)
+    return b.select(
+        marked, b.gather(values, b.minimum(earlier, values.size - 1)).reshape(*x.shape), x
+    )
 
 
 @imports("Compress", limits="the condition must be known at conversion")

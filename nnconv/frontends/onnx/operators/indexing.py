@@ -5,11 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from nnconv.frontends.onnx.registry import Flag, KnownInt, imports
+from nnconv.frontends.onnx.registry import MICROSOFT, Flag, KnownInt, imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing, math
-from nnconv.ir.formulas.indexing import Reduction
-from nnconv.ir.recorder import check_constant_size
+from nnconv.ir.formulas import indexing, math, scatters
+from nnconv.ir.formulas.scatters import Reduction
 from nnconv.ir.types import I64
 from nnconv.ir.value import Value
 
@@ -24,6 +23,7 @@ def gather_elements(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> V
     return indexing.gather_elements(b, x, indices, axis)
 
 
+@imports("GatherND", domain=MICROSOFT)
 @imports("GatherND")
 def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     return indexing.gather_nd(b, x, indices, batch_dims)
@@ -39,14 +39,14 @@ def scatter_elements(
     axis: int = 0,
     reduction: Reduction = "none",
 ) -> Value:
-    return indexing.scatter_elements(b, x, indices, updates, axis, reduction)
+    return scatters.scatter_elements(b, x, indices, updates, axis, reduction)
 
 
 @imports("ScatterND")
 def scatter_nd(
     b: Builder, x: Value, indices: Value, updates: Value, *, reduction: Reduction = "none"
 ) -> Value:
-    return indexing.scatter_nd(b, x, indices, updates, reduction)
+    return scatters.scatter_nd(b, x, indices, updates, reduction)
 
 
 @imports("TensorScatter")
@@ -68,20 +68,14 @@ def tensor_scatter(
     heads = prod(cache.shape[1:axis])
     places = b.tile(places[:, None], (1, heads, 1)).reshape(-1, count)
     rows, updates = (x.reshape(batch * heads, x.shape[axis], -1) for x in (cache, update))
-    return indexing.scatter_rows(b, rows, places, updates).reshape(*cache.shape)
+    return scatters.scatter_rows(b, rows, places, updates).reshape(*cache.shape)
 
 
 @imports("ReverseSequence")
 def reverse_sequence(
     b: Builder, x: Value, lengths: Value, *, batch_axis: Flag = 1, time_axis: Flag = 0
 ) -> Value:
-    check_constant_size(x.shape[:2], 8)
-    grids = np.indices(x.shape[:2])
-    times = b.const(grids[time_axis])
-    mirrored = (lengths[None] if batch_axis else lengths[:, None]) - 1 - times
-    strides = (x.shape[1], 1)
-    rows = b.select(mirrored < 0, times, mirrored) * strides[time_axis]
-    return b.gather(x.reshape(-1, *x.shape[2:]), rows + grids[batch_axis] * strides[batch_axis])
+    return indexing.reverse_sequences(b, x, lengths, batch_axis, time_axis)
 
 
 @imports("TopK")

@@ -8,8 +8,8 @@ import numpy as np
 
 from nnconv.frontends.onnx.registry import Floats, Ints, imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing
-from nnconv.ir.formulas.recurrent import check_unrolling
+from nnconv.ir.formulas import scatters
+from nnconv.ir.formulas.limits import check_unrolling
 from nnconv.ir.types import F32, Array
 from nnconv.ir.value import Value
 
@@ -44,7 +44,7 @@ def tf_idf_vectorizer(
     found = found * np.array(weights)[:, None] if weights and mode != "TF" else found
     blank = b.full((max(ngram_indexes) + 1, texts.shape[0]), 0)
     places = b.const(ngram_indexes)[:, None]
-    y = indexing.scatter_nd(b, blank, places, found, "add").mT
+    y = scatters.scatter_nd(b, blank, places, found, "add").mT
     return y.reshape(*x.shape[:-1], -1)
 
 

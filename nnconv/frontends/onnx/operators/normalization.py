@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnconv.frontends.onnx.registry import Flag, Site, imports
+from nnconv.frontends.onnx.registry import Flag, Ints, Site, imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import normalization, windows
+from nnconv.ir.formulas.limits import check_unrolling
 from nnconv.ir.formulas.normalization import scale_and_shift
-from nnconv.ir.formulas.recurrent import check_unrolling
 from nnconv.ir.value import Value
 
 _SMALLEST_NORM = 1e-30
@@ -109,6 +109,23 @@ def rms_normalization(
 ) -> tuple[Value, ...]:
     factor = normalization.inverse_rms(b, x, range(x.axis(axis), x.rank), epsilon)
     return x * factor * scale, factor
+
+
+@imports("MeanVarianceNormalization", since=1)
+def mean_variance_normalization_by_flags(
+    b: Builder, x: Value, *, across_channels: Flag = 0, normalize_variance: Flag = 1
+) -> Value:
+    axes = [axis for axis in range(x.rank) if axis != 1 or across_channels]
+    return (
+        mean_variance_normalization(b, x, axes=axes) if normalize_variance else x - b.mean(x, axes)
+    )
+
+
+@imports("MeanVarianceNormalization", since=9)
+def mean_variance_normalization(b: Builder, x: Value, *, axes: Ints = (0, 2, 3)) -> Value:
+    """ONNX's own definition subtracts two large squares, which loses a small variance."""
+    centred = x - b.mean(x, axes)
+    return centred / (b.sqrt(b.mean(centred * centred, axes)) + 1e-9)
 
 
 @imports("LpNormalization")

@@ -7,7 +7,8 @@ import numpy as np
 from nnconv.frontends.onnx.operators.convolution import AutoPad, steps
 from nnconv.frontends.onnx.registry import Flag, Ints, KnownInts, Site, imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing, windows
+from nnconv.ir.formulas import scatters, windows
+from nnconv.ir.formulas.limits import require_exact
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import I64
 from nnconv.ir.value import Value
@@ -40,7 +41,7 @@ def max_pool(
 def _largest_places(b: Builder, image: Value, axes: list[windows.Slide], by_column: bool) -> Value:
     """Where each window's largest cell lies in the flattened, channels-first tensor."""
     batch, *sizes, channels = image.shape
-    indexing.require_exact(image, image.size)
+    require_exact(image, image.size)
     pitches = [prod(sizes[:i] if by_column else sizes[i + 1 :]) for i in range(len(sizes))]
     corners, taps = np.zeros((), I64), np.zeros((), I64)
     for slide, size, pitch in zip(axes, sizes, pitches, strict=True):
@@ -128,4 +129,4 @@ def max_unpool(
     shape = output_shape or [*x.shape[:2], *sizes]
     check_constant_size(shape)
     blank = b.full([prod(shape)], 0, x.dtype)
-    return indexing.scatter_nd(b, blank, indices.reshape(-1, 1), x.reshape(-1)).reshape(*shape)
+    return scatters.scatter_nd(b, blank, indices.reshape(-1, 1), x.reshape(-1)).reshape(*shape)

@@ -1,14 +1,14 @@
 """Operators that reduce or accumulate along axes."""
 
 from collections.abc import Callable, Sequence
-from math import inf, prod
+from math import inf
 
 import numpy as np
 
 from nnconv.frontends.onnx.operators.codes import on_codes
 from nnconv.frontends.onnx.registry import Flag, KnownInt, KnownInts, imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing, math
+from nnconv.ir.formulas import math, scans
 from nnconv.ir.types import BOOL, F32, I64
 from nnconv.ir.value import Value
 
@@ -18,12 +18,6 @@ Reduce = Callable[[Builder, Value, Sequence[int]], Value]
 
 def _in_float(formula: Reduce) -> Reduce:
     return lambda b, x, axes: formula(b, x.astype(F32), axes).astype(x.dtype)
-
-
-def _mean(b: Builder, x: Value, axes: Sequence[int]) -> Value:
-    if x.is_float:
-        return b.mean(x, axes)
-    return math.truncated_div(b, b.sum(x, axes), prod(x.shape[axis] for axis in axes))
 
 
 def _extreme(of_numbers: Reduce, of_bools: Reduce) -> Reduce:
@@ -70,7 +64,7 @@ _REDUCTIONS: dict[str, tuple[Reduce, float]] = {
     "ReduceLogSum": (_in_float(lambda b, x, axes: b.log(b.sum(x, axes))), -inf),
     "ReduceLogSumExp": (_in_float(math.log_sum_exp), -inf),
     "ReduceMax": (_extreme(Builder.max, Builder.any), -inf),
-    "ReduceMean": (_mean, 0),
+    "ReduceMean": (math.mean, 0),
     "ReduceMin": (_extreme(Builder.min, Builder.all), inf),
     "ReduceProd": (Builder.prod, 1),
     "ReduceSum": (Builder.sum, 0),
@@ -100,11 +94,11 @@ _imports_search("ArgMin", Builder.argmin)
 def cum_sum(
     b: Builder, x: Value, axis: KnownInt, *, exclusive: Flag = 0, reverse: Flag = 0
 ) -> Value:
-    return indexing.cumsum(b, x, axis, bool(exclusive), bool(reverse))
+    return scans.cumsum(b, x, axis, bool(exclusive), bool(reverse))
 
 
 @imports("CumProd")
 def cum_prod(
     b: Builder, x: Value, axis: KnownInt, *, exclusive: Flag = 0, reverse: Flag = 0
 ) -> Value:
-    return indexing.scan(b, x, axis, b.mul, 1, bool(exclusive), bool(reverse))
+    return scans.scan(b, x, axis, b.mul, 1, bool(exclusive), bool(reverse))

@@ -8,7 +8,7 @@ from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.walker import Body
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing
-from nnconv.ir.formulas.recurrent import check_unrolling
+from nnconv.ir.formulas.limits import check_unrolling
 from nnconv.ir.types import I64
 from nnconv.ir.value import Value
 

@@ -5,40 +5,14 @@ from typing import Literal
 import numpy as np
 
 from nnconv.errors import ModelError
-from nnconv.frontends.onnx.registry import Flag, Ints, KnownInts, Site, imports
-from nnconv.frontends.onnx.remedies import known
-from nnconv.ir import ops
+from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, KnownInts, Site, imports
+from nnconv.frontends.onnx.remedies import NotKnown
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing
+from nnconv.ir.formulas import boxes, indexing
 from nnconv.ir.recorder import check_constant_size
-from nnconv.ir.types import Array
 from nnconv.ir.value import Value
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
-
-
-def known_difference(end: Value, start: Value, role: str) -> Array:
-    """`end - start`, which is known too where both are one run-time value plus a constant."""
-    (end_base, end_offset), (start_base, start_offset) = (
-        _base_and_offset(end),
-        _base_and_offset(start),
-    )
-    if end_base is not start_base:
-        known(start if start.const is None else end, role)
-    return np.asarray(end_offset - start_offset)
-
-
-def _base_and_offset(x: Value) -> tuple[Value | None, Array]:
-    offset = np.zeros(x.size, x.dtype)
-    while node := x.made_by(ops.reshape, ops.add, ops.sub):
-        first, last = node.inputs[0], node.inputs[-1]
-        if node.op is not ops.reshape:
-            if last.const is None or first.size != x.size:
-                break
-            term = np.broadcast_to(last.const, x.shape).ravel()
-            offset = offset + term if node.op is ops.add else offset - term
-        x = first
-    return (x, offset) if x.const is None else (None, offset + x.const.ravel())
 
 
 def _range(size: int, start: int, end: int, step: int) -> range:
@@ -71,16 +45,22 @@ def slice_(
     chosen = [x.axis(axis) for axis in axes or range(starts.size)]
     steps = steps or [1] * starts.size
     if starts.const is None or ends.const is None:
-        spans = known_difference(ends, starts, "the size of a slice").tolist()
-        for i, (axis, span, step) in enumerate(zip(chosen, spans, steps, strict=True)):
-            check_constant_size([len(range(0, span, step))], 8)
-            x = indexing.gather(b, x, starts[i] + np.arange(0, span, step), axis)
+        for i, (axis, step) in enumerate(zip(chosen, steps, strict=True)):
+            x = _slice_one_axis(b, x, starts[i, None], ends[i, None], axis, step)
         return x
     ranges = [range(n) for n in x.shape]
     bounds = zip(chosen, starts.const.tolist(), ends.const.tolist(), steps, strict=True)
     for axis, start, end, step in bounds:
         ranges[axis] = _range(x.shape[axis], start, end, step)
     return b.slice(x, ranges)
+
+
+def _slice_one_axis(b: Builder, x: Value, start: Value, end: Value, axis: int, step: int) -> Value:
+    if start.const is not None and end.const is not None:
+        return slice_(b, x, start, end, [axis], [step])
+    if (offsets := boxes.known_offsets(start, end, step)) is None:
+        raise NotKnown("the size of a slice", start if start.const is None else end)
+    return indexing.gather(b, x, start + offsets, axis)
 
 
 @imports("Split")
@@ -128,13 +108,12 @@ def pad(
         size = x.shape[axis]
         excess = min(before + size, 0) - min(after + size, 0)
         pairs[axis] = (before - excess, after + excess)
-    fill = 0 if value is None or not value.size or mode != "constant" else value.scalar()
-    if fill is not None:
-        return b.pad(x, pairs, mode, fill)
-    assert value is not None
-    return b.select(b.pad(b.full(x.shape, True, bool), pairs), b.pad(x, pairs), value.reshape())
+    if value is None or not value.size or mode != "constant":
+        return b.pad(x, pairs, mode)
+    return boxes.pad_with(b, x, pairs, value)
 
 
+@imports("Trilu", domain=MICROSOFT)
 @imports("Trilu")
 def trilu(b: Builder, x: Value, k: Value | None = None, *, upper: Flag = 1) -> Value:
     rows, columns = x.shape[-2:]

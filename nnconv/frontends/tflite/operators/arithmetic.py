@@ -11,12 +11,12 @@ from nnconv.frontends.tflite.operators.common import FUSES_A_CLIP, fused
 from nnconv.frontends.tflite.registry import Mode, imports, require
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import math
+from nnconv.ir.formulas.bits import NARROW_OPERANDS, combine
 from nnconv.ir.types import F32, I32
 from nnconv.ir.value import Value
 
 Function = Callable[..., Value]
 SMALL_POWERS = "an integer's exponent is one known number, at most 64"
-NARROW_XOR = "at run time, bits are combined only in 8- and 16-bit integers"
 KNOWN_SHIFT = "the shift must be known at conversion"
 
 _FUNCTIONS: dict[str, Function] = {
@@ -70,8 +70,7 @@ def mul(b: Builder, x: Any, y: Any, *, fused_activation_function: int = 0) -> Va
 
 @imports("DIV", limits=[FUSES_A_CLIP])
 def div(b: Builder, x: Value, y: Value, *, fused_activation_function: int = 0) -> Value:
-    quotient = x / y if x.is_float else math.truncated_div(b, x, y)
-    return fused(b, quotient, fused_activation_function)
+    return fused(b, math.divide(b, x, y), fused_activation_function)
 
 
 @imports("ADD_N")
@@ -125,12 +124,6 @@ def right_shift(b: Builder, x: Value, by: Value) -> Value:
     return x // (1 << bits // 2) // (1 << (bits - bits // 2))
 
 
-@imports("BITWISE_XOR", mode=Mode.CODES, limits=[NARROW_XOR])
+@imports("BITWISE_XOR", mode=Mode.CODES, limits=[NARROW_OPERANDS])
 def bitwise_xor(b: Builder, x: Value, y: Value) -> Value:
-    if x.const is not None and y.const is not None:
-        return b.const(x.const ^ y.const)
-    require(x.dtype.itemsize <= 2, NARROW_XOR, f"{x.dtype}")
-    worth = 2.0 ** np.arange(8 * x.dtype.itemsize)
-    shifted = b.floor(x.astype(F32)[..., None] / worth) + b.floor(y.astype(F32)[..., None] / worth)
-    bits = b.clip(shifted - b.floor(shifted * 0.5) * 2, 0, 1)  # the clip shows the sum's range
-    return b.cast(b.sum(bits * worth, -1, keepdims=False), I32, fits=True).astype(x.dtype)
+    return combine(b, x, y, np.bitwise_xor)

@@ -10,7 +10,8 @@ from nnconv.frontends.tflite.operators.common import integer, must_be_known, siz
 from nnconv.frontends.tflite.operators.shapes import moves
 from nnconv.frontends.tflite.registry import imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing
+from nnconv.ir.formulas import indexing, scatters
+from nnconv.ir.formulas.limits import require_exact
 from nnconv.ir.types import F32, I32, U8
 from nnconv.ir.value import Value
 
@@ -38,7 +39,7 @@ def gather_nd(b: Builder, x: Value, indices: Value) -> Value:
     if indices.const is not None:
         return indexing.gather_nd(b, x, indices)
     picked, rest = x.shape[: indices.shape[-1]], x.shape[indices.shape[-1] :]
-    indexing.require_exact(indices, prod(picked))
+    require_exact(indices, prod(picked))
     rows = b.full(indices.shape[:-1], 0, I32)
     for axis, size in enumerate(picked):
         if size > 1:
@@ -71,7 +72,7 @@ def one_hot(
 @moves("SCATTER_ND", limits=[must_be_known(_SHAPE)])
 def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value) -> Value:
     zeros = b.full(sizes(shape, _SHAPE), 0, updates.dtype)
-    return indexing.scatter_nd(b, zeros, indices, updates, "add")
+    return scatters.scatter_nd(b, zeros, indices, updates, "add")
 
 
 @moves("SPARSE_TO_DENSE", limits=[must_be_known(_SHAPE)], ignores=["validate_indices"])
@@ -80,16 +81,16 @@ def sparse_to_dense(
 ) -> Value:
     coordinates = indices if indices.rank == 2 else indices.reshape(-1, 1)
     base = default.reshape().broadcast_to(sizes(shape, _SHAPE))
-    return indexing.scatter_nd(b, base, coordinates, values.broadcast_to(coordinates.shape[:1]))
+    return scatters.scatter_nd(b, base, coordinates, values.broadcast_to(coordinates.shape[:1]))
 
 
 @imports("SEGMENT_SUM", limits=[must_be_known(_SEGMENTS)])
 def segment_sum(b: Builder, x: Value, ids: Value) -> Value:
     zeros = b.full((int(ids.known(_SEGMENTS).max()) + 1, *x.shape[1:]), 0, x.dtype)
-    return indexing.scatter_nd(b, zeros, ids[:, None], x, "add")
+    return scatters.scatter_nd(b, zeros, ids[:, None], x, "add")
 
 
-def _unsorted_segments(reduction: indexing.Reduction) -> Callable[..., Value]:
+def _unsorted_segments(reduction: scatters.Reduction) -> Callable[..., Value]:
     def reduce(b: Builder, x: Value, ids: Value, segments: Value) -> Value:
         """A negative id drops its row, which is done here by aiming it at a spare segment."""
         count = integer(segments, _SEGMENTS)
@@ -97,12 +98,12 @@ def _unsorted_segments(reduction: indexing.Reduction) -> Callable[..., Value]:
         empty = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
         base = b.full((count + 1, *x.shape[ids.rank :]), empty, x.dtype)
         rows = b.select(ids < 0, count, ids.astype(I32))[..., None]
-        return indexing.scatter_nd(b, base, rows, x, reduction)[:count]
+        return scatters.scatter_nd(b, base, rows, x, reduction)[:count]
 
     return reduce
 
 
-_REDUCTIONS: dict[str, indexing.Reduction] = {
+_REDUCTIONS: dict[str, scatters.Reduction] = {
     "SUM": "add",
     "PROD": "mul",
     "MAX": "max",

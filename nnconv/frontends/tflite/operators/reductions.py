@@ -5,7 +5,7 @@ from collections.abc import Callable
 from nnconv.frontends.tflite.operators.common import integer, integers, must_be_known
 from nnconv.frontends.tflite.registry import Mode, imports
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing, math
+from nnconv.ir.formulas import math, scans
 from nnconv.ir.types import I32
 from nnconv.ir.value import Value
 
@@ -20,15 +20,8 @@ def _reduction(reduce: Callable[..., Value]) -> Callable[..., Value]:
     return importer
 
 
-def _mean(b: Builder, x: Value, axes: list[int], keep_dims: bool) -> Value:
-    if x.is_float:
-        return b.mean(x, axes, keep_dims)
-    total = b.sum(x if x.dtype.itemsize >= 4 else x.astype(I32), axes, keep_dims)
-    return math.truncated_div(b, total, x.size // total.size)
-
-
 for kind, function, mode in [
-    ("MEAN", _mean, Mode.RESCALES),
+    ("MEAN", math.mean, Mode.RESCALES),
     ("SUM", Builder.sum, Mode.RESCALES),
     ("REDUCE_PROD", Builder.prod, Mode.RESCALES),
     ("REDUCE_MAX", Builder.max, Mode.COPIES),
@@ -60,4 +53,4 @@ def top_k(b: Builder, x: Value, k: Value) -> tuple[Value, ...]:
 def cumsum(
     b: Builder, x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False
 ) -> Value:
-    return indexing.cumsum(b, x, integer(axis, _AXES), exclusive, reverse)
+    return scans.cumsum(b, x, integer(axis, _AXES), exclusive, reverse)

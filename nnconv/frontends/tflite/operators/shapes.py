@@ -17,12 +17,13 @@ from nnconv.frontends.tflite.operators.common import (
 )
 from nnconv.frontends.tflite.registry import Mode, imports, require
 from nnconv.ir.builder import Builder, PadMode
+from nnconv.ir.formulas import boxes
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import BOOL, I32, I64
 from nnconv.ir.value import Value
 
 moves = partial(imports, mode=Mode.COPIES)
-_SHAPE, _AXES, _PADS, _BOUNDS = "the target shape", "the axes", "the padding", "the range's bounds"
+_SHAPE, _AXES, _PADS, _BOUNDS = "the target shape", "the axes", "the padding", "the range's length"
 _MIRRORS: dict[int, PadMode] = {
     MirrorPadMode.REFLECT: "reflect",
     MirrorPadMode.SYMMETRIC: "symmetric",
@@ -97,10 +98,12 @@ def zeros_like(b: Builder, x: Value) -> Value:
 
 @imports("RANGE", limits=[must_be_known(_BOUNDS)])
 def range_of(b: Builder, start: Value, limit: Value, delta: Value) -> Value:
-    first, last, step = (x.known(_BOUNDS).reshape(()) for x in (start, limit, delta))
-    count = ceil(
-        (last - first).item() / step.item() if not start.is_float else (last - first) / step
-    )
+    step = delta.known(_BOUNDS).item()
+    if start.const is None and (offsets := boxes.known_offsets(start, limit, step)) is not None:
+        return start.reshape() + offsets
+    first, last = (x.known(_BOUNDS).reshape(()) for x in (start, limit))
+    span = last - first
+    count = ceil(span / step if start.is_float else span.item() / step)  # in LiteRT's precision
     if count < 0:
         raise ModelError(f"steps of {step} do not lead from {first} to {last}")
     check_constant_size([count], 8)
@@ -123,10 +126,7 @@ def pack(b: Builder, *parts: Value, axis: int = 0) -> Value:
 @moves("PAD", "PADV2", limits=[must_be_known(_PADS)])
 def pad(b: Builder, x: Value, paddings: Value, value: Value | None = None) -> Value:
     pads = pairs(paddings, _PADS)
-    if value is None or value.const is not None:
-        return b.pad(x, pads, fill=0 if value is None else value.scalar() or 0)
-    inside = b.pad(b.full(x.shape, True, BOOL), pads)
-    return b.select(inside, b.pad(x, pads), value.reshape())
+    return b.pad(x, pads) if value is None else boxes.pad_with(b, x, pads, value)
 
 
 @moves("MIRROR_PAD", limits=[must_be_known(_PADS)])

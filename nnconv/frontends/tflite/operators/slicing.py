@@ -1,24 +1,20 @@
 """Operators that take or replace a regular part of a tensor."""
 
-import numpy as np
-
 from nnconv.errors import ModelError
 from nnconv.frontends.tflite.model import Operator
 from nnconv.frontends.tflite.operators.common import integer, integers, must_be_known, sizes
 from nnconv.frontends.tflite.operators.shapes import moves
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing
-from nnconv.ir.recorder import check_constant_size
+from nnconv.ir.formulas import boxes, indexing
 from nnconv.ir.value import Value
 
-_AXIS, _SIZES, _BOUNDS = "the axis", "the sizes", "the bounds of a slice of several cells"
+_AXIS, _SIZES, _BOUNDS = "the axis", "the sizes", "the size of a slice"
 
 
 def _cells_from(b: Builder, x: Value, start: Value, length: int, axis: int) -> Value:
     if not 0 <= length <= x.shape[axis]:
         raise ModelError(f"axis {axis} of {list(x.shape)} has no {length} cells")
-    check_constant_size([length], 8)
-    return x if length == x.shape[axis] else indexing.dynamic_slice(b, x, start, length, axis)
+    return x if length == x.shape[axis] else boxes.dynamic_slice(b, x, start, length, axis)
 
 
 @moves("SLICE", limits=[must_be_known(_SIZES)])
@@ -72,6 +68,12 @@ def strided_slice(
             (length,) = sizes(end[entry], _BOUNDS)
             start = indexing.from_front(b, start, x.shape[axis])
             x, axis = _cells_from(b, x, start, length, axis), axis + 1
+        elif (
+            start.const is None
+            and not (offset or (begin_mask | end_mask) & bit)
+            and (offsets := boxes.known_offsets(start, end[entry], step)) is not None
+        ):
+            x, axis = indexing.gather(b, x, start + offsets, axis), axis + 1
         else:
             first = None if begin_mask & bit else integer(start, _BOUNDS)
             stop = None if end_mask & bit else integer(end[entry], _BOUNDS)
@@ -112,16 +114,9 @@ def reverse_v2(b: Builder, x: Value, axes: Value) -> Value:
 def reverse_sequence(
     b: Builder, x: Value, lengths: Value, *, seq_dim: int = 0, batch_dim: int = 0
 ) -> Value:
-    rest = [axis for axis in range(x.rank) if axis not in (batch_dim, seq_dim)]
-    order = [batch_dim, seq_dim, *rest]
-    rows = x.transpose(*order)
-    batch, steps = rows.shape[:2]
-    check_constant_size((batch, steps), 8)
-    ends, at = lengths.reshape(batch, 1), np.arange(steps)
-    sources = b.select(ends > at, ends - 1 - at, at) + steps * np.arange(batch)[:, None]
-    return b.gather(rows.reshape(-1, *rows.shape[2:]), sources).transpose(*np.argsort(order))
+    return indexing.reverse_sequences(b, x, lengths, batch_dim, seq_dim)
 
 
 @moves("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Builder, x: Value, update: Value, starts: Value) -> Value:
-    return indexing.dynamic_update_slice(b, x, update, [starts[axis] for axis in range(x.rank)])
+    return boxes.dynamic_update_slice(b, x, update, [starts[axis] for axis in range(x.rank)])

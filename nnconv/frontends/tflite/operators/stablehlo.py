@@ -15,7 +15,7 @@ from nnconv.frontends.tflite.operators.shapes import moves
 from nnconv.frontends.tflite.registry import imports, require
 from nnconv.frontends.tflite.scope import Scope
 from nnconv.ir.builder import Builder
-from nnconv.ir.formulas import indexing, math, windows
+from nnconv.ir.formulas import boxes, indexing, math, windows
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import BOOL, inverse
 from nnconv.ir.value import Value
@@ -156,14 +156,13 @@ def slice_of(
 def dynamic_slice(b: Builder, x: Value, *starts: Value, slice_sizes: Ints) -> Value:
     for axis, (start, size) in enumerate(zip(starts, slice_sizes, strict=True)):
         if size != x.shape[axis]:
-            check_constant_size([size], 8)
-            x = indexing.dynamic_slice(b, x, b.clip(start, 0, x.shape[axis] - size), size, axis)
+            x = boxes.dynamic_slice(b, x, b.clip(start, 0, x.shape[axis] - size), size, axis)
     return x
 
 
 @moves("STABLEHLO_DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Builder, x: Value, update: Value, *starts: Value) -> Value:
-    return indexing.dynamic_update_slice(b, x, update, starts)
+    return boxes.dynamic_update_slice(b, x, update, starts)
 
 
 def _dilated(b: Builder, x: Value, steps: Sequence[int], fill: float) -> Value:

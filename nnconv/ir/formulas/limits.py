@@ -1,0 +1,26 @@
+"""Refusals of what a formula could only do inexactly, or at too great a size."""
+
+from nnconv.errors import Refusal
+from nnconv.ir.types import MAX_UNROLLED_STEPS
+from nnconv.ir.value import Value
+
+MAX_COMPUTED_INDEX = 2**24  # float32 carries integers exactly up to here
+FEWER_INDICES = (
+    "use smaller input shapes, fix the indices with constants= (--constant), or cut the graph "
+    "before this node with outputs= (--output)"
+)
+
+
+def require_exact(indices: Value, count: int) -> None:
+    if indices.const is None and count > MAX_COMPUTED_INDEX:
+        rule = f"an index computed at run time picks among at most {MAX_COMPUTED_INDEX:,} places"
+        raise Refusal(rule, f"{count:,} places", FEWER_INDICES)
+
+
+def check_unrolling(count: int, what: str = "steps") -> None:
+    if count > MAX_UNROLLED_STEPS:
+        raise Refusal(
+            f"at most {MAX_UNROLLED_STEPS:,} {what} are unrolled",
+            f"{count:,} {what}",
+            "use smaller input shapes, or cut the graph before this node with outputs= (--output)",
+        )
