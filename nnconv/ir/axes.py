@@ -1,10 +1,10 @@
-"""How the axes of two shapes with the same elements correspond."""
+"""Arithmetic on shapes and their axes."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from math import prod
 
-from nnconv.ir.types import Array, Shape, with_rank
+from nnconv.ir.types import Array, Pair, Shape, with_rank
 
 
 def matching_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
@@ -55,3 +55,12 @@ def around(shape: Shape, axis: int) -> tuple[int, int, int]:
 def unbroadcast(array: Array) -> Array:
     """A broadcast view with its repeated axes cut back to size 1."""
     return array[tuple([slice(None) if stride else slice(1) for stride in array.strides])]
+
+
+def as_slices(ranges: Sequence[range]) -> tuple[slice, ...]:
+    return tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in ranges)
+
+
+def dilated(kernel: Sequence[int], dilations: Pair) -> Pair:
+    """The rows and columns that a dilated kernel spans."""
+    return (kernel[0] - 1) * dilations[0] + 1, (kernel[1] - 1) * dilations[1] + 1

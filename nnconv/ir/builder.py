@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnconv.errors import ModelError, Refusal
-from nnconv.ir import ops
-from nnconv.ir.graph import Graph, OpDef
-from nnconv.ir.recorder import Recorder, check_constant_size, terminal
-from nnconv.ir.types import BOOL, F32, I32, Pair, Quant, computed_as, with_rank
+from nnconv.errors import ModelError
+from nnconv.ir import bodies, ops
+from nnconv.ir.graph import OpDef
+from nnconv.ir.recorder import Recorder, check_constant_size
+from nnconv.ir.types import F32, I32, Pair, Quant, broadcasts, computed_as, with_rank
 from nnconv.ir.value import Like, Value
 
 Axes = int | Iterable[int] | None
@@ -21,6 +21,7 @@ Pads = Sequence[Sequence[int]]
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 Body = Callable[..., Sequence[Value]]
 NO_PADS = ((0, 0), (0, 0))
+_OVERFLOWING = (ops.exp, ops.log, ops.pow_, ops.rsqrt)
 
 
 def _unary(op: OpDef) -> Callable[[Builder, Value], Value]:
@@ -33,7 +34,7 @@ def _binary(op: OpDef) -> Callable[[Builder, Like, Like], Value]:
 
 def _reduction(op: OpDef) -> Callable[..., Value]:
     def reduce(b: Builder, x: Value, axes: Axes = None, keepdims: bool = True) -> Value:
-        listed = range(x.rank) if axes is None else np.ravel(axes).tolist()  # type: ignore[arg-type]
+        listed = range(x.rank) if axes is None else axes if isinstance(axes, Iterable) else [axes]
         chosen = tuple(sorted({x.axis(axis) for axis in listed}))
         y = b.apply(op, x, axes=chosen)
         return y if keepdims else y.reshape(*[n for i, n in enumerate(x.shape) if i not in chosen])
@@ -100,7 +101,8 @@ class Builder(Recorder):
     def clip(self, x: Value, low: float = -inf, high: float = inf) -> Value:
         """`high` wins where the bounds cross."""
         if x.is_float:
-            largest = float(np.finfo(F32).max)
+            # A bound of the largest float means none, unless it is there to stop an infinity.
+            largest = inf if x.unreshaped().made_by(*_OVERFLOWING) else float(np.finfo(F32).max)
             low, high = (-inf if low <= -largest else low), (inf if high >= largest else high)
             return self.apply(ops.clip, x, low=float(min(low, high)), high=float(high))
         limits = np.iinfo(x.dtype)
@@ -179,7 +181,7 @@ class Builder(Recorder):
 
     def broadcast_to(self, x: Value, shape: Sequence[int]) -> Value:
         sizes = with_rank(x.shape, len(shape))
-        if len(sizes) > len(shape) or any(m not in (1, n) for m, n in zip(sizes, shape)):  # noqa: B905
+        if len(sizes) > len(shape) or not broadcasts(sizes, shape):
             raise ModelError(f"shape {list(x.shape)} does not broadcast to {list(shape)}")
         repeats = [n if m == 1 else 1 for m, n in zip(sizes, shape, strict=True)]
         return self.tile(x.reshape(*sizes), repeats)
@@ -257,9 +259,8 @@ class Builder(Recorder):
             if x.const is not None and y.const is not None:
                 check_constant_size((x.size, y.size // max(x.shape[-1], 1) ** 2))
                 return self.const(x.const @ y.const)
-            return self.cast(
-                self.matmul(*[self.cast(v, F32, fits=True) for v in (x, y)]), x.dtype, fits=True
-            )
+            carriers = [self.cast(side, F32, fits=True) for side in (x, y)]
+            return self.cast(self.matmul(*carriers), x.dtype, fits=True)
         if y.rank == 1:
             return self.matmul(x, y[:, None]).reshape(*x.shape[:-1])
         if x.rank == 1:
@@ -307,9 +308,7 @@ class Builder(Recorder):
             np.clip(np.asarray(at, np.float64), 0, size - 1)
             for at, size in zip((rows, columns), x.shape[1:3], strict=True)
         ]
-        if all(
-            np.array_equal(at, np.arange(n)) for at, n in zip(places, x.shape[1:], strict=False)
-        ):
+        if all(map(np.array_equal, places, map(np.arange, x.shape[1:3]))):
             return x
         op = ops.resize_linear if mode == "linear" else ops.resize_nearest
         return self.apply(op, x, rows=tuple(places[0].tolist()), columns=tuple(places[1].tolist()))
@@ -379,12 +378,7 @@ class Builder(Recorder):
         """A branch is called with a builder and `inputs`, and may use no other outer value."""
         if condition.const is not None:
             return (then if condition.const.item() else otherwise)(self, *inputs)
-        live = [x for x in inputs if x.const is None] or [condition]  # a body needs an input
-        graphs = [self._closed(branch, inputs, live) for branch in (then, otherwise)]
-        firsts, seconds = ([t.value for t in graph.outputs] for graph in graphs)
-        _require_same_types(firsts, seconds, "a branch's results")
-        attrs = {"then": graphs[0], "otherwise": graphs[1]}
-        return self.apply_all(ops.if_, (condition.astype(BOOL).reshape(1), *live), attrs)
+        return bodies.branch(self, condition, inputs, then, otherwise)
 
     def while_(
         self, carried: Sequence[Value], fixed: Sequence[Value], condition: Body, body: Body
@@ -393,29 +387,4 @@ class Builder(Recorder):
 
         `condition` gives one bool, and `body` the next `carried`.
         """
-        # A carried constant changes, so the bodies must not fold it.
-        changing = [self.input(x.shape, x.dtype) for x in carried]
-        live = [x for x in fixed if x.const is None]
-        given, parameters = [*changing, *fixed], [*changing, *live]
-        test = self._closed(lambda *args: [condition(*args)[0].reshape(1)], given, parameters)
-        step = self._closed(body, given, parameters)
-        _require_same_types(carried, [t.value for t in step.outputs], "a loop's values")
-        return self.apply_all(ops.while_, (*carried, *live), {"condition": test, "body": step})
-
-    def _closed(self, body: Body, given: Sequence[Value], live: Sequence[Value]) -> Graph:
-        inner = Builder(self.journal)
-        inner.origin = self.origin
-        parameters = [inner.input(x.shape, x.dtype) for x in live]
-        by_outer = dict(zip(live, parameters, strict=True))
-        results = body(inner, *[by_outer.get(x, x) for x in given])
-        return inner.finish(map(terminal, parameters), map(terminal, results))
-
-
-def _require_same_types(firsts: Sequence[Value], seconds: Sequence[Value], what: str) -> None:
-    for x, y in zip(firsts, seconds, strict=True):
-        if (x.shape, x.dtype) != (y.shape, y.dtype):
-            raise Refusal(
-                f"{what} must have one shape and type, whatever the data",
-                f"{x.dtype}{list(x.shape)} and {y.dtype}{list(y.shape)}",
-                "fix the inputs that decide it with constants= (--constant)",
-            )
+        return bodies.loop(self, carried, fixed, condition, body)

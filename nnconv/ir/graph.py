@@ -137,6 +137,9 @@ class Graph:
     def readers(self, value: "Value") -> list[Node]:
         return list(self.digraph.successors(value)) if value in self.digraph else []
 
+    def is_used(self, value: "Value") -> bool:
+        return value in self.results or value in self.digraph
+
     def sole_reader(self, value: "Value") -> Node | None:
         """The one node that needs this value, if nothing else does."""
         readers = self.digraph.successors(value) if value in self.digraph else iter(())

@@ -15,6 +15,7 @@ from nnconv.ir.shortcuts import SHORTCUTS
 from nnconv.ir.types import (
     MAX_ELEMENTS,
     MAX_FOLDED_BYTES,
+    MAX_GROWN_BYTES,
     MAX_NODES,
     MAX_RANK,
     Array,
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from nnconv.ir.builder import Builder
 
 _SHARED_BY_VALUE = 16  # constants of up to this many elements count as one if they are equal
+_SMALL_FOLD = 2**16  # elements; no limit counts a smaller constant
+_MOST_GROWTH = 64  # unpacking and dequantizing weights enlarges them by less
 _VIEWS = (ops.reshape, ops.transpose, ops.slice_)
 _SMALLER = "use smaller input shapes, or cut the graph before this node with outputs= (--output)"
 
@@ -55,6 +58,7 @@ class Recorder:
         self.journal = Journal() if journal is None else journal
         self.origin = Origin("", "")
         self._builder = cast("Builder", self)
+        self._grown_bytes = 0
         self._nodes: list[Node] = []
         self._made: dict[object, tuple[Value, ...]] = {}
 
@@ -75,7 +79,9 @@ class Recorder:
 
     def full(self, shape: Sequence[int], fill: Any, dtype: Any = np.float32) -> Value:
         check_constant_size(shape)
-        return self.const(np.broadcast_to(np.asarray(fill, computed_as(dtype)), shape))
+        value = self.const(np.broadcast_to(np.asarray(fill, computed_as(dtype)), shape))
+        value.source_size = 1
+        return value
 
     def name(self, value: Value, name: str) -> None:
         """Record which tensor of the source this is, for comparisons layer by layer."""
@@ -149,19 +155,33 @@ class Recorder:
     ) -> tuple[Value, ...]:
         arrays: list[Array] = [x.known("") for x in inputs]
         assert op.fold
-        if op in _VIEWS:
-            return (self.const(op.fold(*arrays, **attrs), quant=grid_of(op, inputs, attrs)),)
         shape, dtype = results[0]
-        size = prod(shape)
-        if size * dtype.itemsize > MAX_FOLDED_BYTES and all(
-            unbroadcast(x).size < size for x in arrays
-        ):
-            check_constant_size(shape, dtype.itemsize)  # weights of any size may be worked on
-        with np.errstate(all="ignore"):
+        source_size = max([x.source_size for x in inputs])
+        if op in _VIEWS:
             folded = op.fold(*arrays, **attrs)
+        else:
+            if prod(shape) > _SMALL_FOLD:
+                self._check_growth(arrays, shape, dtype, source_size)
+            with np.errstate(all="ignore"):
+                folded = op.fold(*arrays, **attrs)
         if len(results) > 1:
             return tuple([self.const(x, t) for x, (_, t) in zip(folded, results, strict=True)])
-        return (self.const(folded, dtype, grid_of(op, inputs, attrs)),)
+        value = self.const(folded, dtype, grid_of(op, inputs, attrs))
+        value.source_size = source_size
+        return (value,)
+
+    def _check_growth(
+        self, arrays: Sequence[Array], shape: Shape, dtype: DType, source_size: int
+    ) -> None:
+        """Weights of any size may be worked on, but little may be made out of nothing."""
+        size = prod(shape)
+        if all(unbroadcast(x).size < size for x in arrays):
+            check_constant_size(shape, dtype.itemsize)
+        if size > _MOST_GROWTH * source_size:
+            self._grown_bytes += size * dtype.itemsize
+            if self._grown_bytes > MAX_GROWN_BYTES:
+                rule = f"constants made at conversion add up to {MAX_GROWN_BYTES >> 30} GiB at most"
+                raise Refusal(rule, f"one more has shape {list(shape)}", _SMALLER)
 
     def finish(
         self,

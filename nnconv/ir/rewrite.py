@@ -64,9 +64,8 @@ class Rewriter:
         self.replace(node, self.copy(node, *inputs) if made is None else made)
 
     def replace(self, node: Node, made: Value | Sequence[Value]) -> None:
-        for old, new in zip(
-            node.outputs, (made,) if isinstance(made, Value) else made, strict=True
-        ):
+        values = (made,) if isinstance(made, Value) else made
+        for old, new in zip(node.outputs, values, strict=True):
             self.renewed[old] = new
             if new.alias is None and new.node is not None and new.shape == old.shape:
                 new.alias = old.alias

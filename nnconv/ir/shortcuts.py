@@ -5,8 +5,19 @@ from math import inf, prod
 from typing import TYPE_CHECKING, Any
 
 from nnconv.ir import ops
+from nnconv.ir.axes import as_slices
 from nnconv.ir.graph import Node, OpDef
-from nnconv.ir.types import BOOL, F32, DType, Pair, Quant, Shape, broadcast_shapes
+from nnconv.ir.types import (
+    BOOL,
+    F32,
+    DType,
+    Pair,
+    Quant,
+    Shape,
+    broadcast_shapes,
+    broadcasts,
+    chained,
+)
 from nnconv.ir.value import Value
 
 if TYPE_CHECKING:
@@ -32,8 +43,7 @@ def _transpose(b: "Builder", x: Value, axes: Shape) -> Value | None:
         shape = tuple([sizes[axis] for axis in axes])
         return x if shape == sizes else b.apply(ops.reshape, x, shape=shape)
     if node := x.made_by(ops.transpose):
-        first = node.attrs["axes"]
-        return b.apply(ops.transpose, node.inputs[0], axes=tuple([first[i] for i in axes]))
+        return b.apply(ops.transpose, node.inputs[0], axes=chained(node.attrs["axes"], axes))
     return None
 
 
@@ -45,7 +55,7 @@ def _slice(b: "Builder", x: Value, ranges: Sequence[range]) -> Value | None:
     whole = x
     while node := x.made_by(ops.slice_, ops.concat):  # an unrolled model nests thousands deep
         if node.op is ops.slice_:
-            parts = zip(node.attrs["ranges"], ops.as_slices(ranges), strict=True)
+            parts = zip(node.attrs["ranges"], as_slices(ranges), strict=True)
             x, ranges = node.inputs[0], [outer[inner] for outer, inner in parts]
         elif within := _within_one_part(node, ranges):
             x, ranges = within
@@ -136,19 +146,15 @@ def _binary(op: OpDef, neutral: float | None = None, commutes: bool = False) -> 
         if commutes and x.const is not None and y.const is None:
             return b.apply(op, y, x)  # passes look for a constant on the right only
         if x.const is None and neutral is not None and y.scalar() == neutral:
-            return b.broadcast_to(x, op.infer(x, y)[0])  # type: ignore[arg-type]
+            return b.broadcast_to(x, broadcast_shapes((x.shape, y.shape)))
         for side, value in enumerate((x, y)):
-            if (node := value.made_by(ops.tile)) and _is_broadcast(node.inputs[0], value):
+            if (node := value.made_by(ops.tile)) and broadcasts(node.inputs[0].shape, value.shape):
                 pair = (node.inputs[0], y) if side == 0 else (x, node.inputs[0])
                 if op.infer(*pair) == op.infer(x, y):
                     return b.apply(op, *pair)
         return None
 
     return shortcut
-
-
-def _is_broadcast(small: Value, large: Value) -> bool:
-    return all(m in (1, n) for m, n in zip(small.shape, large.shape, strict=True))
 
 
 def _on_reals(op: OpDef, then: Shortcut | None = None) -> Shortcut:

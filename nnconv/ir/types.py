@@ -12,6 +12,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
+ImagePads = tuple[Pair, Pair]  # (before, after) for the rows, and for the columns
 
 F32, I32, I64 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)
 U8, I8, BOOL = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.bool_)
@@ -19,6 +20,7 @@ U8, I8, BOOL = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.bool_)
 MAX_RANK = 16
 MAX_ELEMENTS = 2**31 - 1  # NNAPI counts a tensor's elements in 32 bits
 MAX_FOLDED_BYTES = 2**28  # for a constant with more elements than any that it is made from
+MAX_GROWN_BYTES = 2**30  # for all constants that are far larger than those they are made from
 MAX_NODES = 500_000
 MAX_UNROLLED_STEPS = 4096
 MAX_NESTING = 32
@@ -106,6 +108,10 @@ class Quant(NamedTuple):
         scales, zeros = self.broadcastable(codes.ndim)
         return np.asarray((codes - zeros) * scales, F32)
 
+    def rounded(self, reals: Array) -> Array:
+        """The nearest numbers on the grid."""
+        return self.decode(self.encode(reals))
+
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     result = shapes[0]
@@ -119,8 +125,18 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     return result
 
 
+def broadcasts(small: Shape, large: Sequence[int]) -> bool:
+    """Whether the first shape grows into the second, of the same rank, by broadcasting."""
+    return all(m in (1, n) for m, n in zip(small, large, strict=True))
+
+
 def with_rank(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
+
+
+def chained(first: Sequence[int], second: Sequence[int]) -> tuple[int, ...]:
+    """The one permutation that does both, in this order."""
+    return tuple([first[axis] for axis in second])
 
 
 def inverse(axes: Sequence[int]) -> tuple[int, ...]:

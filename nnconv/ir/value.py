@@ -40,6 +40,7 @@ class Value:
         "rank",
         "shape",
         "size",
+        "source_size",
     )
     __array_ufunc__ = None  # so that `array * value` comes to `__rmul__`
 
@@ -55,6 +56,7 @@ class Value:
         self.builder, self.shape, self.dtype = builder, shape, dtype
         self.node, self.const, self.quant = node, const, quant
         self.rank, self.size = len(shape), prod(shape)
+        self.source_size = self.size  # of the largest constant that this one was folded from
         self.alias: Alias | None = None
         self.key: object = None  # equal for small constants that are equal
 
@@ -153,8 +155,7 @@ class Value:
 
     def _builder_with(self, other: Like) -> "Builder":
         # A constant may outlive the builder that made it.
-        is_live = isinstance(other, Value) and other.const is None
-        return other.builder if is_live else self.builder  # type: ignore[union-attr]
+        return other.builder if isinstance(other, Value) and other.const is None else self.builder
 
     def __add__(self, other: Like) -> "Value":
         return self._builder_with(other).add(self, other)
@@ -186,16 +187,16 @@ class Value:
     def __pow__(self, other: Like) -> "Value":
         return self._builder_with(other).pow(self, other)
 
-    def __lt__(self, other: Like) -> "Value":  # type: ignore[misc]
+    def __lt__(self, other: Any) -> "Value":
         return self._builder_with(other).less(self, other)
 
-    def __le__(self, other: Like) -> "Value":  # type: ignore[misc]
+    def __le__(self, other: Any) -> "Value":
         return self._builder_with(other).less_equal(self, other)
 
-    def __gt__(self, other: Like) -> "Value":  # type: ignore[misc]
+    def __gt__(self, other: Any) -> "Value":
         return self._builder_with(other).greater(self, other)
 
-    def __ge__(self, other: Like) -> "Value":  # type: ignore[misc]
+    def __ge__(self, other: Any) -> "Value":
         return self._builder_with(other).greater_equal(self, other)
 
     def __and__(self, other: Like) -> "Value":

@@ -11,7 +11,7 @@ from nnconv.ir.builder import NO_PADS, Builder
 from nnconv.ir.graph import Graph, Node, Terminal
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.types import F32, U8, Pair, Quant, Shape
+from nnconv.ir.types import F32, U8, ImagePads, Pair, Quant, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import grid_for
 from nnconv.lowering.expansions.reductions import as_windows
@@ -56,11 +56,8 @@ class _Preparer(Rewriter):
         y = self.copy(node, *inputs)[0] if is_kept else self._in_8_bits(node, inputs, quant)
         reader = self.graph.sole_reader(node.output)
         is_fused = reader and reader.op is ops.clip and y.made_by(*TAKES_ACTIVATION)
-        return (
-            y
-            if y.quant == quant or is_fused or (y.quant and node.op.moves)
-            else self.b.snap(y, quant)
-        )
+        keeps_its_grid = y.quant and node.op.moves
+        return y if is_fused or keeps_its_grid else self.b.snap(y, quant)
 
     def _in_8_bits(self, node: Node, inputs: tuple[Value, ...], quant: Quant) -> Value:
         x, op, y = inputs[0], node.op, None
@@ -111,9 +108,7 @@ class _Preparer(Rewriter):
             return y
         return self.b.snap(y, Quant.of(quant.dtype, product * _JUST_ABOVE, quant.zero_point))
 
-    def _pool(
-        self, x: Value, quant: Quant, window: Pair, strides: Pair, pads: tuple[Pair, Pair]
-    ) -> Value:
+    def _pool(self, x: Value, quant: Quant, window: Pair, strides: Pair, pads: ImagePads) -> Value:
         b, fits = self.b, self.target.pools_in_8_bits(window)
         if pads == NO_PADS and not (fits and x.quant == quant):
             return self._weighted_sum(x, quant, window, strides, 1 / prod(window))

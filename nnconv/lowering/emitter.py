@@ -9,23 +9,18 @@ from nnconv.errors import Blocker, Refusal
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node, Origin
 from nnconv.ir.value import Value
+from nnconv.lowering.casts import write_cast, write_snap
+from nnconv.lowering.control_flow import write_control_flow
 from nnconv.lowering.eight_bit import prepare_eight_bit
 from nnconv.lowering.precision import Precision
-from nnconv.lowering.ranges import input_bounds
 from nnconv.lowering.selection import Selector
-from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage, natural_code, operand_shape
-from nnconv.lowering.target import FLOAT, INT, Target
+from nnconv.lowering.storage import Holdings, Storage
+from nnconv.lowering.target import Target
 from nnconv.lowering.writer import ModelWriter
 from nnconv.program.model import Provenance, SourceTensor
-from nnconv.spec.checks import Violation, first_level
-from nnconv.spec.enums import Op, OperandCode
+from nnconv.spec.checks import Violation
 from nnconv.spec.graph import Model, Operand, OperandType
 from nnconv.spec.partitioning import starts_on_constants
-
-
-def _plain_type(value: Value) -> OperandType:
-    """The type in which a value enters and leaves the body of an IF or a WHILE."""
-    return OperandType(natural_code(value), operand_shape(value))
 
 
 class Emitter:
@@ -67,105 +62,39 @@ class Emitter:
         self.graph.journal.blockers.append(Blocker(name, operator, fault.rule, fault.found, remedy))
 
     def write_nodes(self) -> None:
-        holdings = self.storage.holdings
         for node in self.graph.nodes:
-            if node.outputs and node.outputs[0] in holdings:
+            if node.outputs and node.outputs[0] in self.storage.holdings:
                 continue  # fused into an earlier operation
             self.writer.origin = node.origin
             try:
                 self._write(node)
-                if node.op is not ops.opaque:
-                    continue
             except (Refusal, Violation) as fault:
                 self._block(fault)
-            for y in node.outputs:
-                holdings[y] = Holdings()
+                self.storage.stand_in_for(node.outputs)
 
     def _write(self, node: Node) -> None:
         if node.op is ops.reshape:
             self.storage.share(node.output, node.inputs[0])
         elif node.op is ops.snap:
-            self._snap(node.inputs[0], node.output)
+            write_snap(self.storage, node.inputs[0], node.output)
         elif node.op is ops.cast:
-            self._cast(node.inputs[0], node.output, node.attrs["fits"])
+            write_cast(self.storage, node.inputs[0], node.output, node.attrs["fits"])
         elif node.op is ops.if_ or node.op is ops.while_:
-            self._control_flow(node)
-        elif node.op is not ops.opaque:
+            write_control_flow(self, node)
+        elif node.op is ops.opaque:
+            self.storage.stand_in_for(node.outputs)
+        else:
             self._selector.write(node)
 
-    def _fetch_any_shape(self, x: Value, code: OperandCode) -> int:
-        return self.storage.fetch(x, OperandType(code, self.storage.any_type(x).shape))
-
-    def _snap(self, x: Value, y: Value) -> None:
-        assert y.quant
-        type = self.storage.any_type(x)
-        index = self.storage.fetch(x, type if type.scale else OperandType(FLOAT, type.shape))
-        wanted = self.target.quantized_type(y.quant, type.shape)
-        self.storage.put(y, self.storage.rescale(index, wanted))
-
-    def _cast(self, x: Value, y: Value, fits: bool) -> None:
-        storage = self.storage
-        if (not x.is_float and not y.is_float) or x.dtype.kind == "b":
-            storage.share(y, x)
-        elif x.is_float and x.made_by(ops.floor) and not fits:
-            storage.holdings[y] = Holdings({self._type(i := self._fetch_any_shape(x, FLOAT)): i})
-        elif x.is_float and fits:
-            storage.put(y, self._fetch_any_shape(x, FLOAT))
-        elif x.is_float:
-            self._convert(self._fetch_any_shape(x, FLOAT), y, INT)
-        elif fits or x.dtype.itemsize <= 2 or storage.any_type(x).code is not INT:
-            storage.limit(x, EXACT_IN_FLOAT)
-            storage.share(y, x)
-        else:  # a large integer rounds here as it does in the source
-            self._convert(self._fetch_any_shape(x, INT), y, FLOAT)
-
-    def _type(self, index: int) -> OperandType:
-        return self.writer.operands[index].type
-
-    def _convert(self, index: int, y: Value, code: OperandCode) -> None:
-        type = OperandType(code, self._type(index).shape)
-        self.storage.put(y, self.writer.add(Op.CAST, [index], type))
-
-    def _control_flow(self, node: Node) -> None:
-        op = Op.IF if node.op is ops.if_ else Op.WHILE
-        if not self.target.has(op):
-            found = "its condition depends on the model's inputs"
-            raise Refusal(f"{op.name} needs API level {first_level(op):d}", found)
-        blockers = len(self.graph.journal.blockers)
-        kind = OperandType(OperandCode.MODEL)
-        bodies = [Operand(kind, model=self._body(body)) for body in node.attrs.values()]
-        if len(self.graph.journal.blockers) > blockers:
-            self.storage.holdings.update({y: Holdings() for y in node.outputs})
-            return
-        indices = [self.storage.fetch(x, _plain_type(x)) for x in node.inputs]
-        at = 1 if op is Op.IF else 0
-        indices[at:at] = map(self.writer.constant, bodies)
-        types = [_plain_type(y) for y in node.outputs]
-        level = self.writer.check(op, [self.writer.operands[i] for i in indices], types)
-        for y, index in zip(
-            node.outputs, self.writer.append(op, indices, types, level), strict=True
-        ):
-            self.storage.put(y, index)
-
-    def _body(self, graph: Graph) -> Model:
-        inner = Emitter(graph, self.target, self.precision, self.provenance)
-        inputs = [inner.storage.fetch(t.value, _plain_type(t.value)) for t in inner.graph.inputs]
-        inner.write_nodes()
-        for terminal in inner.graph.outputs:
-            with inner.blaming(self.writer.origin):
-                inner.output(terminal.value, _plain_type(terminal.value))
-        input_bounds(inner.graph, inner.storage.limits, can_check=False)
-        self.writer.level = max(self.writer.level, inner.writer.level)
-        return inner.finish(inputs, is_body=True)
+    def nested(self, body: Graph) -> "Emitter":
+        return Emitter(body, self.target, self.precision, self.provenance)
 
     def entry(self, value: Value) -> int:
         """The operand of an input, which even an unused one must have."""
         held = self.storage.held(value)
-        return (
-            next(iter(held.values()))
-            if held
-            else self.storage.fetch(value, self.storage.any_type(value))
-        )
+        if not held:
+            self.storage.fetch(value, self.storage.any_type(value))
+        return next(iter(held.values()))
 
     def output(self, value: Value, type: OperandType) -> None:
         if value.size:

@@ -33,10 +33,8 @@ def output_port(terminal: Terminal, type: OperandType) -> Port:
 
 def _port(terminal: Terminal, shape: Shape, steps: list[Step]) -> Port:
     quant = terminal.quant
-    scale, zero_point = (
-        (quant.scale, quant.zero_point) if quant and quant.axis is None else (0.0, 0)
-    )
-    return Port(terminal.name, shape, terminal.dtype, scale, zero_point, tuple(steps))
+    grid = (quant.scale, quant.zero_point) if quant and quant.axis is None else (0.0, 0)
+    return Port(terminal.name, shape, terminal.dtype, *grid, tuple(steps))
 
 
 def _cast(source: DType, dtype: DType, bound: int | None = None) -> list[Step]:

@@ -38,6 +38,7 @@ def input_bounds(graph: Graph, limits: Limits, can_check: bool) -> dict[Value, i
             if spans[value].high > limit or spans[value].low < -limit - 1
         }
 
+    _tell_of_wrapping(graph, limits, entries)
     if not excess({}):
         return {}
     hopeless = excess(dict.fromkeys(entries, 1))
@@ -53,6 +54,17 @@ def input_bounds(graph: Graph, limits: Limits, can_check: bool) -> dict[Value, i
             reach = max(map(abs, _range_of(entry, bounds.get(entry, inf))))
             bounds[entry] = max(min(int(reach) // 2, widest), 1)
     return bounds
+
+
+def _tell_of_wrapping(graph: Graph, limits: Limits, entries: list[Value]) -> None:
+    """Below zero, a wide unsigned integer would become one that no NNAPI type holds."""
+    unsigned = [x for x in limits if x.dtype.kind == "u" and x.dtype.itemsize > 2]
+    if unsigned:
+        spans = Spans(graph, {x: _range_of(x, inf) for x in entries})
+        for value in unsigned:
+            if spans[value].low < 0:
+                text = "unsigned integers of 32 and 64 bits do not wrap around below zero"
+                graph.journal.notice("integer", text, limits[value][1].name)
 
 
 def _range_of(entry: Value, bound: float) -> tuple[float, float]:

@@ -10,12 +10,12 @@ from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node
 from nnconv.ir.value import Value
 from nnconv.lowering.calls.elementwise import COMPARISONS
-from nnconv.lowering.calls.site import RULES, Bias, Call, Site, Use
+from nnconv.lowering.calls.site import RULES, Bias, Call, Memo, Site, Use
 from nnconv.lowering.constants import constant, parameter, quantized_bias, quantized_type
 from nnconv.lowering.eight_bit import TAKES_ACTIVATION
 from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
 from nnconv.lowering.precision import Precision
-from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage, natural_code, operand_shape
+from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage, natural_code
 from nnconv.lowering.target import FLOAT, HALF, SIGNED, UNSIGNED
 from nnconv.spec.checks import Violation, output_quantization
 from nnconv.spec.enums import Op, OperandCode
@@ -44,7 +44,7 @@ class Selector:
     def __init__(self, graph: Graph, storage: Storage, precision: Precision) -> None:
         self.graph, self.storage, self.precision = graph, storage, precision
         self.writer, self.target = storage.writer, storage.target
-        self._memo: dict[object, object] = {}
+        self._memo = Memo()
         self._constants: dict[tuple[Value, OperandType], Operand] = {}
         self._is_quantized = ops.snap in graph.ops
 
@@ -145,9 +145,8 @@ class Selector:
             return None, argument
         elif not isinstance(argument, Use):
             return None, parameter(argument, site.code is HALF and isinstance(argument, float))
-        value, shape, code = argument
+        value, shape, code = argument.value, argument.operand_shape, argument.code or site.code
         assert value is not None
-        shape, code = shape or operand_shape(value), code or site.code
         if code not in _EIGHT_BIT:
             type = OperandType(code, shape)
         elif value.const is None and value.quant:
@@ -166,8 +165,7 @@ class Selector:
     def _output_type(
         self, site: Site, op: Op, use: Use, data: OperandType, tail: _Tail
     ) -> OperandType:
-        code = use.code or site.code
-        shape = use.shape or operand_shape(use.value)  # type: ignore[arg-type]
+        code, shape = use.code or site.code, use.operand_shape
         if code not in _EIGHT_BIT:
             return OperandType(code, shape)
         imposed = output_quantization(op, code)

@@ -5,6 +5,7 @@ number in 8 bits or in float, an integer or a bool in float32 as its carrier. A 
 another shape to ask for, so it costs an operation only if one is left to do.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
 
@@ -21,7 +22,7 @@ from nnconv.spec.checks import Violation
 from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Operand, OperandType
 
-EXACT_IN_FLOAT = 2**24 - 1
+EXACT_IN_FLOAT, EXACT_IN_INT = 2**24 - 1, 2**31 - 1
 _MOST_REPEATED = 2**12  # a larger constant that only repeats itself is made by TILE
 
 
@@ -59,10 +60,14 @@ class Storage:
         if type.code is FLOAT:
             self.limit(value, EXACT_IN_FLOAT)
         elif type.code is INT and not np.can_cast(value.dtype, np.int32):
-            self.limit(value, 2**31 - 1)
+            self.limit(value, EXACT_IN_INT)
 
     def share(self, value: Value, source: Value) -> None:
         self.holdings[value] = self.holdings[source]
+
+    def stand_in_for(self, values: Iterable[Value]) -> None:
+        """Treat the results of a refused node as inputs, so that later nodes are still checked."""
+        self.holdings.update({value: Holdings() for value in values})
 
     def limit(self, value: Value, size: int) -> None:
         if value.dtype.kind in "iu" and size < self.limits.get(value, (size + 1,))[0]:

@@ -49,7 +49,8 @@ class ModelWriter:
         sample = value if is_whole else value.flat[:: value.size // _SAMPLED]
         alike = self._by_sample[operand.type, sample.tobytes()]
         for index in alike[-_SAMPLED:]:
-            if is_whole or np.array_equal(self.operands[index].value, value):  # type: ignore[arg-type]
+            earlier = self.operands[index].value
+            if is_whole or (earlier is not None and np.array_equal(earlier, value)):
                 return index
         alike.append(len(self.operands))
         return len(self.operands)

@@ -1,6 +1,6 @@
 """Recognise activations and small functions in their spelled-out forms."""
 
-from math import inf, isclose
+from math import inf, isclose, isnan
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def hard_swish(site: Site, first: Value, second: Value) -> Value | None:
         line = _as_line(clip.inputs[0], x)
         if line and np.allclose(line, (top / 6, top / 2), rtol=1e-6, atol=0):
             gain = 1.0 if isclose(top * factor, 1, rel_tol=1e-6) else top * factor
-            return (site.b.hard_swish(x) * gain).broadcast_to(first.shape)
+            return site.b.hard_swish(x) * gain
     return None
 
 
@@ -99,22 +99,20 @@ def prelu_from_select(site: Site, condition: Value, chosen: Value, other: Value)
 
 def clip_from_bound(site: Site, x: Value, y: Value) -> Value | None:
     bound = y.scalar()
-    if bound is None or bound != bound or not x.is_float or y.rank > x.rank or y.size > 1:
+    if bound is None or isnan(bound) or not x.is_float or y.size > 1:
         return None
     return site.b.clip(x, low=bound) if site.node.op is ops.maximum else site.b.clip(x, high=bound)
 
 
 def rsqrt(site: Site, x: Value, y: Value) -> Value | None:
     root = y.made_by(ops.sqrt)
-    if not root or x.scalar() != 1 or x.size > 1 or x.rank > y.rank:
+    if not root or x.scalar() != 1 or x.size > 1:
         return None
     return site.b.rsqrt(root.inputs[0])
 
 
 def small_power(site: Site, x: Value, y: Value) -> Value | None:
     """Drivers have MUL and SQRT far more often than POW."""
-    if y.size > 1 or y.rank > x.rank:
-        return None
     match y.scalar():
         case 2:
             return x * x

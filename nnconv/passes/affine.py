@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnconv.ir import ops
-from nnconv.ir.axes import unbroadcast
+from nnconv.ir.axes import dilated, unbroadcast
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Node
 from nnconv.ir.types import F32, Array, Quant
@@ -29,7 +29,7 @@ def into_layer_before(site: Site, x: Value, y: Value) -> Value | None:
     if factor is None:
         bias = b.const(bias.const + offset)
     else:
-        weights, bias = scale_filters(b, weights, factor), b.const(bias.const * factor)
+        weights, bias = _scale_filters(b, weights, factor), b.const(bias.const * factor)
     b.origin = layer.origin
     return b.apply_all(layer.op, (data, weights, bias), layer.attrs, [(x.shape, F32)])[0]
 
@@ -51,14 +51,20 @@ def _channel_step(node: Node, x: Value, y: Value) -> tuple[Array | None, Array |
     return (None, amount) if node.op in (ops.add, ops.sub) else (amount, None)
 
 
-def scale_filters(b: Builder, weights: Value, factor: Array) -> Value:
-    """Quantized weights keep their codes, up to sign, and take the factor in their scales."""
+def _scale_filters(b: Builder, weights: Value, factor: Array) -> Value:
+    """Quantized weights take the factor in their scales, and its sign in their codes."""
     scaled = weights.known("") * factor.reshape(-1, *[1] * (weights.rank - 1))
     quant = weights.quant
     if quant is None or quant.axis not in (None, 0):
         return b.const(scaled)
     scales = np.array(quant.scales, F32) * np.where(factor == 0, 1, np.abs(factor))
-    grid = Quant.of(quant.dtype, np.maximum(scales, np.finfo(F32).tiny), quant.zero_points)
+    scales = np.maximum(scales, np.finfo(F32).tiny)
+    grid = Quant.of(quant.dtype, scales, quant.zero_points)
+    if (factor < 0).any() and not np.allclose(grid.rounded(scaled), scaled, rtol=1e-5, atol=0):
+        # A negated code is out of range, so those filters take the mirror image of their grid.
+        limits = np.iinfo(quant.dtype)
+        mirrored = limits.min + limits.max - np.array(quant.zero_points)
+        grid = Quant.of(quant.dtype, scales, np.where(factor < 0, mirrored, quant.zero_points))
     return b.const(scaled, quant=grid)
 
 
@@ -79,9 +85,9 @@ def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | N
             break
         factor, offset = step
         if factor is not None:
-            weights = b.const(weights.known("") * _by_filter(factor, weights, x))
+            weights = b.const(weights.known("") * _by_filter(factor, weights))
         elif offset is not None and not any(map(any, attrs.get("pads", ()))):
-            products = weights.known("") * _by_filter(offset, weights, x)
+            products = weights.known("") * _by_filter(offset, weights)
             bias = b.const(bias.known("") + products.reshape(bias.size, -1).sum(1, np.float64))
         else:
             break
@@ -89,16 +95,15 @@ def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | N
     return None if x is start else b.apply(node.op, x, weights, bias, **attrs)
 
 
-def _by_filter(amount: Array, weights: Value, x: Value) -> Array:
+def _by_filter(amount: Array, weights: Value) -> Array:
     """An amount for each input channel, laid out against the weights that read that channel."""
     if amount.size == 1:
         return amount
     filters, depth = weights.shape[0], weights.shape[-1]
     by_group = amount.reshape(-1, depth)
-    rows = (
-        np.repeat(by_group, filters // len(by_group), axis=0) if depth < x.shape[-1] else by_group
-    )
-    return rows.reshape(-1, *[1] * (weights.rank - 2), depth)
+    if len(by_group) > 1:
+        by_group = np.repeat(by_group, filters // len(by_group), axis=0)
+    return by_group.reshape(-1, *[1] * (weights.rank - 2), depth)
 
 
 def _merged_pads(x: Value, weights: Value, conv: Node) -> tuple[Value, object] | None:
@@ -107,7 +112,7 @@ def _merged_pads(x: Value, weights: Value, conv: Node) -> tuple[Value, object] |
         return None
     batch, rows, columns, channels = pad.attrs["pads"]
     total = np.add((rows, columns), conv.attrs["pads"])
-    extent = ops.dilated(weights.shape[1:3], conv.attrs["dilations"])
+    extent = dilated(weights.shape[1:3], conv.attrs["dilations"])
     if any(batch + channels) or (total.max(axis=1) >= extent).any():
         return None
     return pad.inputs[0], tuple(map(tuple, total.tolist()))

@@ -28,7 +28,7 @@ def softmax_guard(site: Site, condition: Value, fill: Value, weights: Value) -> 
     hidden_rows = b.all(hidden, axis) if hidden.rank >= -axis else hidden
     if hidden_rows.scalar() is not False and not scores.made_by(ops.add):
         weights = b.softmax(b.maximum(scores, float(np.finfo(F32).min)), axis)
-    return (weights * (~hidden_rows).astype(F32)).broadcast_to(site.node.output.shape)
+    return weights * (~hidden_rows).astype(F32)
 
 
 def _is_minus_infinity(b: Builder, x: Value, depth: int) -> Value:

@@ -1,10 +1,11 @@
 """One sweep of local rewrites, each of which leaves fewer or cheaper nodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node, OpDef
 from nnconv.ir.rewrite import Rewriter
+from nnconv.ir.types import broadcast_shapes
 from nnconv.ir.value import Value
 from nnconv.passes import activations, affine, attention, reshapes
 from nnconv.passes.site import Site
@@ -37,11 +38,19 @@ class _Fuser(Rewriter):
 
     def rewrite(self, node: Node, *inputs: Value) -> Value | None:
         sunk = reshapes.operands_before_reshape(node, inputs) if node.op.elementwise else None
-        operands = sunk or inputs
-        result = None
-        for rule in _RULES.get(node.op, ()):
-            if (result := rule(Site(self.b, self.graph, node), *operands)) is not None:
-                break
+        fused = self._fused(node, sunk or inputs)
         if sunk is None:
-            return result
-        return (self.copy(node, *sunk)[0] if result is None else result).reshape(*node.output.shape)
+            return fused
+        return (self.copy(node, *sunk)[0] if fused is None else fused).reshape(*node.output.shape)
+
+    def _fused(self, node: Node, operands: Sequence[Value]) -> Value | None:
+        for rule in _RULES.get(node.op, ()):
+            result = rule(Site(self.b, self.graph, node), *operands)
+            if result is None:
+                continue
+            if not node.op.elementwise:
+                return result
+            # A rule may have dropped the operand that gave the result its size.
+            shape = broadcast_shapes([x.shape for x in operands])
+            return result if result.shape == shape else result.broadcast_to(shape)
+        return None

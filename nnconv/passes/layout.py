@@ -12,10 +12,9 @@ from nnconv.ir import ops
 from nnconv.ir.axes import matching_groups
 from nnconv.ir.graph import Graph, Node, Terminal
 from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.types import Shape, inverse, with_rank
+from nnconv.ir.types import Shape, chained, inverse, with_rank
 from nnconv.ir.value import Alias, Value
 
-_PER_AXIS = {ops.slice_: "ranges", ops.pad: "pads", ops.tile: "repeats"}
 _ON_ONE_AXIS = {ops.concat, ops.argmax, ops.argmin, ops.channel_shuffle, ops.gather}
 _NORMALIZING = {ops.softmax, ops.log_softmax, ops.l2_normalize}
 
@@ -51,7 +50,7 @@ def _absorbs(node: Node) -> bool:
         return op is not ops.snap or node.attrs["quant"].axis is None
     if op is ops.gather:
         return node.inputs[1].rank == 1
-    return op in _PER_AXIS or op in _ON_ONE_AXIS or op in _NORMALIZING or op in ops.REDUCTIONS
+    return op in ops.PER_AXIS or op in _ON_ONE_AXIS or op in _NORMALIZING or op in ops.REDUCTIONS
 
 
 class _Sinker(Rewriter):
@@ -65,19 +64,24 @@ class _Sinker(Rewriter):
     def enter(self, old: Terminal) -> Terminal:
         """Transpose an input at once, where that is free, if it is going to be later."""
         entered = super().enter(old)
-        if old.name and old.value.rank > 1 and (axes := self._first_permutation(old.value)):
+        if old.name and old.value.rank > 1 and (axes := self._needed_permutation(old.value)):
             self.views[old.value] = View(entered.value.transpose(*axes), inverse(axes))
         return entered
 
-    def _first_permutation(self, start: Value) -> Shape | None:
-        reached = {start}
+    def _needed_permutation(self, start: Value) -> Shape | None:
+        """What the transposes of an input add up to, at the first node that minds its layout."""
+        reached: dict[Value, Shape | None] = {start: None}
         for node in self.graph.nodes:
-            if not reached.isdisjoint(node.inputs):
-                if node.op is ops.transpose:
-                    return node.attrs["axes"]
-                if _absorbs(node) and node.output.rank == start.rank:
-                    reached.add(node.output)
-        return None
+            if reached.keys().isdisjoint(node.inputs):
+                continue
+            axes = next(reached[x] for x in node.inputs if x in reached)
+            if node.op is ops.transpose:
+                reached[node.output] = chained(axes or range(start.rank), node.attrs["axes"])
+            elif _absorbs(node) and node.output.rank == start.rank:
+                reached[node.output] = axes
+            elif axes:
+                return None if axes == tuple(range(start.rank)) else axes
+        return next(filter(None, reached.values()), None)
 
     def new(self, old: Value) -> Value:
         if old.const is None and old not in self.renewed:
@@ -105,7 +109,7 @@ class _Sinker(Rewriter):
             if x not in views:
                 return View(self.new(x), axes)
             stored, pending = views[x]
-            return View(stored, tuple([pending[axis] for axis in axes]))
+            return View(stored, chained(pending, axes))
         if views.keys().isdisjoint(node.inputs):
             return None
         if node.op is ops.reshape:
@@ -167,7 +171,7 @@ class _Sinker(Rewriter):
 def _attributes_on_stored(node: Node, axes: Shape) -> dict[str, Any]:
     if node.op.elementwise:
         return {}
-    if name := _PER_AXIS.get(node.op):
+    if name := ops.PER_AXIS.get(node.op):
         return {name: tuple([node.attrs[name][axis] for axis in inverse(axes)])}
     if node.op in ops.REDUCTIONS:
         return {"axes": tuple(sorted([axes[axis] for axis in node.attrs["axes"]]))}

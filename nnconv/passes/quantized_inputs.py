@@ -5,18 +5,13 @@ import numpy as np
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, StateVariable, Terminal
 from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.types import F32, Array, Quant
+from nnconv.ir.types import F32, Quant
 from nnconv.ir.value import Value
 
 
 def lift_quantized_inputs(graph: Graph) -> Graph:
-    return (
-        _Lifter(graph).run() if {ops.decode, ops.snap} & graph.ops and _may_lift(graph) else graph
-    )
-
-
-def _may_lift(graph: Graph) -> bool:
-    return bool(graph.states) or any(t.value.dtype.itemsize == 1 for t in graph.inputs)
+    may_lift = graph.states or any(t.value.dtype.itemsize == 1 for t in graph.inputs)
+    return _Lifter(graph).run() if may_lift and {ops.decode, ops.snap} & graph.ops else graph
 
 
 class _Lifter(Rewriter):
@@ -31,7 +26,7 @@ class _Lifter(Rewriter):
             current = self._enter_as_reals(old.current, quant)
             return old._replace(current=current, initial=quant.decode(old.initial))
         quant = old.updated.quant
-        if quant and quant.is_plain and _is_on_grid(old.initial, quant):
+        if quant and quant.is_plain and np.array_equal(quant.rounded(old.initial), old.initial):
             self.renewed[old.current] = self.b.input(old.current.shape, F32, quant)
             return old._replace(current=self.renewed[old.current])
         return super().enter_state(old)
@@ -61,7 +56,3 @@ class _Lifter(Rewriter):
                     seen.add(node.output)
                     pending.append(node.output)
         return None
-
-
-def _is_on_grid(reals: Array, quant: Quant) -> bool:
-    return np.array_equal(quant.decode(quant.encode(reals)), reals)

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from nnconv.ir import ops
+from nnconv.ir import folds, ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Graph, Node
 from nnconv.ir.rewrite import Rewriter
@@ -86,13 +86,11 @@ def _on_axis(shuffle: Shuffle, channels: int, b: Builder, x: Value) -> Value:
 
 def _channels_last_shuffle(before: Array, after: Array) -> Shuffle | None:
     block = _block(before.shape, after.shape, 3)
-    to_depth = ops.space_to_depth.fold
-    assert to_depth
     grows = after.shape[1] > before.shape[1]
     if grows:
-        after = to_depth(after, block)
+        after = folds.space_to_depth(after, block)
     else:
-        before = to_depth(before, block)
+        before = folds.space_to_depth(before, block)
     first_pixel = before[0, 0, 0]
     order = np.argsort(first_pixel)
     picked = order[np.searchsorted(first_pixel, after[0, 0, 0], sorter=order) % len(order)]

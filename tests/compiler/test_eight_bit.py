@@ -94,3 +94,16 @@ def test_what_has_no_8_bit_form_runs_in_float_and_is_reported():
 
 def test_scales_too_far_apart_for_fixed_point_are_bridged_in_float():
     convert("r = Identity(d)", 29, result_scale=1e-9, expect="DEQUANTIZE QUANTIZE")
+
+
+@pytest.mark.parametrize("level", [27, 29, 33])
+@pytest.mark.parametrize("factors", [[-0.5] * 3, [-0.5, 0.25, -1]])
+@pytest.mark.parametrize(("dtype", "zero_point"), [(np.uint8, 60), (np.int8, 0)])
+def test_a_negative_factor_is_folded_into_weights_of_any_code(dtype, zero_point, factors, level):
+    limits = np.iinfo(dtype)
+    codes = np.resize([limits.min, limits.max, limits.min, 3, 100], (3, 4, 1, 1)).astype(dtype)
+    constants = {"w": codes, "ws": np.float32(0.001), "wz": dtype(zero_point)}
+    constants["k"] = np.float32(factors).reshape(3, 1, 1)
+    expect = Refused("api_level=29") if level == 27 and len(set(factors)) > 1 else None
+    text = "v = DequantizeLinear(w, ws, wz) c = Conv(d, v) r = Mul(c, k)"
+    convert(text, level, result_scale=0.004, expect=expect, **constants)

@@ -16,6 +16,21 @@ test_elementwise = table(
     case("y = Clip(x, a, b)", EVERY, {"a": -0.25, "b": 1.5}, x=IMAGE),
     case("y = Clip(x, a)", EVERY, {"a": 0.5}, x=IMAGE),
     case("y = Clip(x, a, b)", {28: Refused("api_level=29")}, {"a": -1e6, "b": 1e6}, x=IMAGE),
+    case("y = Clip(x, a, b)", EVERY, {"a": 0.0, "b": 255.0}, x=IMAGE * 300),
+    case("y = Max(x, a)", {27: Refused("api_level=29"), 29: "MAXIMUM"}, {"a": np.inf}, x=IMAGE),
+    case(
+        "l = Log(x) y = Max(l, a)",
+        {29: "LOG MAXIMUM"},
+        {"a": np.finfo(np.float32).min},
+        x=np.float32([0, 1]),
+    ),
+    # Multiplying by the reciprocal would give 0.
+    case(
+        "q = Div(x, n) y = Floor(q)",
+        {27: Refused("api_level=28"), 28: "DIV FLOOR"},
+        {"n": 41.0},
+        x=np.float32([41]),
+    ),
     case("y = Where(c, x, z)", {29: None, 33: None}, {"z": -1.0}, c=bools(6, 1), x=f32(40, 6, 40)),
     case("y = Add(x, x)", {27: "ADD"}, x=f32()),
 )
@@ -92,3 +107,14 @@ test_convolutions = table(
 def test_every_resize_converts_at_every_level(mode, form, size, level):
     text = f'y = Resize<mode="{mode}", coordinate_transformation_mode="{form}">(x, , , s)'
     check(onnx_model(text, {"x": IMAGE}, {"s": [1, 4, *size]}), {"x": IMAGE}, level)
+
+
+test_transposed_convolution_with_unequal_strides = table(
+    case("y = ConvTranspose<strides=[2]>(x, w)", EVERY, {"w": f32(2, 3, 4)}, x=f32(1, 2, 5)),
+    case(
+        "y = ConvTranspose<strides=[3, 2], pads=[1, 0, 0, 1]>(x, w)",
+        EVERY,
+        {"w": f32(4, 3, 2, 3)},
+        x=f32(2, 4, 3, 5),
+    ),
+)

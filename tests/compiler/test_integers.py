@@ -19,14 +19,15 @@ test_exactness = table(
     case("y = Cast<to=1>(x)", BOTH, x=LARGE),
     case("y = Div(x, z)", BOTH, x=ints(40), z=ints(40, low=1) * np.resize([1, -1], 40)),
     case("y = Mul(x, x)", BOTH, x=BYTES),
-    case(
-        "y = Sub(x, c)",
-        {27: Refused("api_level=28"), 28: None, **BOTH},
-        {"c": np.uint8(9)},
-        x=BYTES,
-    ),
+    case("y = Sub(x, c)", {27: None, 28: None, **BOTH}, {"c": np.uint8(9)}, x=BYTES),
     case("y = Cast<to=3>(x)", BOTH, x=ints(64, low=-1000, high=1000)),
-    case("y = Cast<to=6>(x)", BOTH, x=f32(64) * 9),
+    case("y = Cast<to=6>(x)", {27: None, 28: None, **BOTH}, x=f32(64) * 9),
+    case(
+        "c = Clip(x, a, b) y = Cast<to=2>(c)",
+        {27: None, 28: None, **BOTH},
+        {"a": 0.0, "b": 255.0},
+        x=np.arange(-20, 300, 0.5, np.float32),
+    ),
     case("n = Not(x) t = Transpose(n) y = And(t, x)", BOTH, x=bools(4, 4)),
     case("y = Add(x, c)", {33: Refused("32 bits")}, {"c": np.int64(2**40)}, x=ints(2)),
     case(
@@ -60,3 +61,17 @@ def test_a_bound_on_one_input_leaves_token_ids_their_room():
     inputs = {"ids": np.array([69_999, 0]), "mask": np.array([1, 1])}
     text = "m = Mul(mask, mask) y = Mul(m, mask) z = Gather(table, ids)"
     check(onnx_model(text, inputs, {"table": f32(70_000, 1)}, outputs="y z"), inputs)
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "told"),
+    [
+        ("u = Cast<to=12>(x) y = Cast<to=1>(u)", np.int32([1, 2]), "do not wrap"),
+        ("s = Mul(x, x) u = Sub(s, x) y = Cast<to=1>(u)", np.uint32([1, 2]), "do not wrap"),
+        ("y = Cast<to=7>(x)", f32(2), "exact up to 2^31"),
+        ("f = Floor(x) i = Cast<to=7>(f) y = Cast<to=6>(i)", f32(2), "exact up to 2^31"),
+    ],
+)
+def test_what_no_bound_on_the_inputs_can_keep_exact_is_told(text, x, told):
+    program = check(onnx_model(text, {"x": x}), {"x": x}, 30)
+    assert any(told in notice.text for notice in program.notices)

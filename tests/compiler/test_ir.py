@@ -3,7 +3,7 @@ import pytest
 
 import nnconv
 from nnconv.errors import ModelError, Refusal
-from nnconv.ir import ops
+from nnconv.ir import ops, recorder
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import execution_order
 from nnconv.ir.recorder import terminal
@@ -78,3 +78,14 @@ def test_doubling_a_constant_stops_at_the_limit():
     half = b.full((2**26,), 1)
     with pytest.raises(Refusal, match="256 MiB"):
         b.concat([half, half], axis=0)
+
+
+def test_constants_grown_from_nothing_share_one_budget(monkeypatch):
+    monkeypatch.setattr(recorder, "MAX_GROWN_BYTES", 2**22)
+    b = Builder()
+    weights, grown = b.const(f32(2**18)), b.full((2**18,), 1)
+    for _ in range(4):
+        weights, grown = b.tanh(weights), b.tanh(grown)
+    b.tanh(weights)
+    with pytest.raises(Refusal, match="add up to"):
+        b.tanh(grown)

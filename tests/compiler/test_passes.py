@@ -140,7 +140,29 @@ test_spelled_out_activations = table(
         {"a": 0.1, "zero": 0.0},
         x=IMAGE,
     ),
+    # The constant of -1 is what gives the result its rows.
+    case(
+        "r = Relu(x) n = Mul(x, k) q = Relu(n) m = Mul(q, a) y = Sub(r, m)",
+        {29: "PRELU TILE"},
+        {"k": -np.ones((3, 4)), "a": 0.2},
+        x=f32(1, 4),
+    ),
+    case(
+        "s = Softmax(x) r = Reshape(s, shape) n = IsNaN(r) y = Where(n, zero, r)",
+        {29: None},
+        {"shape": [2, 3, 4], "zero": 0.0},
+        x=f32(6, 4),
+    ),
     case("y = Pow(x, two)", {27: "MUL"}, {"two": 2.0}, x=IMAGE),
     case("s = Sqrt(x) y = Reciprocal(s)", {29: "RSQRT"}, x=f32(5, low=0.1)),
     case("a = Tanh(x) b = Tanh(x) y = Add(a, b)", {27: "TANH ADD"}, x=IMAGE),
+)
+
+test_transposes_of_an_input_that_undo_each_other = table(
+    case(
+        "t = Transpose<perm=[0, 3, 1, 2]>(x) a = Tanh(t) y = Conv(a, w)",
+        {29: "TANH CONV_2D"},
+        {"w": f32(2, 3, 2, 2)},
+        x=f32(1, 4, 5, 3),
+    ),
 )

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nnconv.ir import ops
-from nnconv.ir.types import Pair
+from nnconv.ir.axes import dilated
+from nnconv.ir.types import ImagePads, Pair
 from nnconv.ir.value import Value
 from nnconv.lowering.calls.site import Argument, Bias, Call, Site, Use, calls
 from nnconv.lowering.resize_forms import native_form
 from nnconv.lowering.target import INT
 from nnconv.spec.enums import Op, PaddingCode
 
-Pads = tuple[Pair, Pair]
 _POOLS = {
     ops.max_pool: Op.MAX_POOL_2D,
     ops.average_pool: Op.AVERAGE_POOL_2D,
@@ -19,7 +19,7 @@ _POOLS = {
 }
 
 
-def _sliding(site: Site, extent: Pair, strides: Pair, pads: Pads) -> list[int]:
+def _sliding(site: Site, extent: Pair, strides: Pair, pads: ImagePads) -> list[int]:
     """Padding and strides, with the padding implicit where that is equal, as drivers prefer."""
     x, y = site.node.inputs[0].shape, site.node.output.shape
     amounts, is_same = [], True
@@ -40,9 +40,16 @@ def _sliding(site: Site, extent: Pair, strides: Pair, pads: Pads) -> list[int]:
 
 @calls(ops.conv, ops.depthwise_conv)
 def conv(
-    site: Site, x: Value, weights: Value, bias: Value, *, strides: Pair, pads: Pads, dilations: Pair
+    site: Site,
+    x: Value,
+    weights: Value,
+    bias: Value,
+    *,
+    strides: Pair,
+    pads: ImagePads,
+    dilations: Pair,
 ) -> Iterator[Call]:
-    extent = ops.dilated(weights.shape[1:3], dilations)
+    extent = dilated(weights.shape[1:3], dilations)
     inputs: list[Argument] = [x, weights, Bias(bias), *_sliding(site, extent, strides, pads)]
     # Even at their defaults, these operands send a convolution to the CPU on some drivers.
     tail = [] if dilations == (1, 1) else [False, dilations[1], dilations[0]]
@@ -57,14 +64,14 @@ def conv(
 
 @calls(ops.conv_transpose)
 def conv_transpose(
-    site: Site, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: Pads
+    site: Site, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: ImagePads
 ) -> Iterator[Call]:
     geometry = [*crops[1], *crops[0], strides[1], strides[0]]
     yield Call(Op.TRANSPOSE_CONV_2D, [x, weights, Bias(bias), *geometry, site.activation, False])
 
 
 @calls(*_POOLS)
-def pool(site: Site, x: Value, *, window: Pair, strides: Pair, pads: Pads) -> Iterator[Call]:
+def pool(site: Site, x: Value, *, window: Pair, strides: Pair, pads: ImagePads) -> Iterator[Call]:
     geometry = [*_sliding(site, window, strides, pads), window[1], window[0]]
     yield Call(_POOLS[site.node.op], [x, *geometry, site.activation])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import around
-from nnconv.ir.types import Pair, Shape
+from nnconv.ir.types import ImagePads, Pair, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.calls.site import Call, Site, Use, calls
 from nnconv.lowering.target import FLOAT, HALF, INT
@@ -56,17 +56,17 @@ def _equal_parts(site: Site, x: Value, axis: int) -> list[Use] | None:
     count, rest = divmod(x.shape[axis], size)
     if rest or count < 2 or not site.target.has(Op.SPLIT):
         return None
-    if (key := (x, shape)) not in site.memo:
+    if (key := (x, shape)) not in site.memo.parts:
         siblings = [
             n for n in site.graph.readers(x) if n.op is ops.slice_ and n.output.shape == shape
         ]
         picks = [(node.attrs["ranges"], node.output) for node in siblings]
-        site.memo[key] = {
+        site.memo.parts[key] = {
             ranges[axis].start // size: y
             for ranges, y in picks
             if all(r.step == 1 for r in ranges) and ranges[axis].start % size == 0
         }
-    taken: dict[int, Value] = site.memo[key]  # type: ignore[assignment]
+    taken = site.memo.parts[key]
     if 2 * len(taken) <= count or site.node.output not in taken.values():
         return None
     return [Use(taken.get(index), shape) for index in range(count)]
@@ -110,9 +110,7 @@ def between_depth_and_space(site: Site, x: Value, *, block: int) -> Iterator[Cal
 
 
 @calls(ops.space_to_batch)
-def space_to_batch(
-    site: Site, x: Value, *, blocks: Pair, pads: tuple[Pair, Pair]
-) -> Iterator[Call]:
+def space_to_batch(site: Site, x: Value, *, blocks: Pair, pads: ImagePads) -> Iterator[Call]:
     yield Call(Op.SPACE_TO_BATCH_ND, [x, blocks, pads])
 
 

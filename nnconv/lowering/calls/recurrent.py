@@ -18,10 +18,10 @@ def _omitted(site: Site, count: int) -> list[Argument]:
 
 def _cell_weights(site: Site, weights: Value, recurrent: Value, bias: Value) -> list[Argument]:
     """A tensor for each gate, with no peepholes and no projection."""
-    if (key := (weights, recurrent, bias)) not in site.memo:  # the steps of a layer share them
-        units = recurrent.shape[1]
-        site.memo[key] = [whole[i * units : (i + 1) * units] for whole in key for i in range(4)]
-    gates: list[Argument] = site.memo[key]  # type: ignore[assignment]
+    known, key, units = site.memo.gates, (weights, recurrent, bias), recurrent.shape[1]
+    if key not in known:
+        known[key] = [whole[i * units : (i + 1) * units] for whole in key for i in range(4)]
+    gates = known[key]
     return [*gates[:8], *_omitted(site, 3), *gates[8:], *_omitted(site, 2)]
 
 
@@ -38,7 +38,7 @@ def lstm(site: Site, x: Value, *rest: Value, cell_clip: float, backward: bool) -
     inputs = [x, *_cell_weights(site, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0, True]
     sequence, cell = site.node.outputs
     outputs = [Use(sequence)]
-    if cell in site.graph.results or site.graph.readers(cell):
+    if site.graph.is_used(cell):
         outputs += [Use(None, cell.shape), Use(cell)]
     yield Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, [*inputs, *_omitted(site, 4)], outputs)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 from nnconv.ir.graph import Graph, Node, OpDef
 from nnconv.ir.types import Shape
 from nnconv.ir.value import Value
-from nnconv.lowering.storage import Storage
+from nnconv.lowering.storage import Storage, operand_shape
 from nnconv.lowering.target import Target
-from nnconv.spec.enums import FuseCode, Op, OperandCode
+from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Operand
 
 
@@ -22,6 +22,13 @@ class Use(NamedTuple):
     value: Value | None
     shape: Shape | None = None
     code: OperandCode | None = None
+
+    @property
+    def operand_shape(self) -> Shape:
+        if self.shape:
+            return self.shape
+        assert self.value is not None
+        return operand_shape(self.value)
 
 
 class Bias(NamedTuple):
@@ -42,6 +49,16 @@ class Call(NamedTuple):
     outputs: Sequence[Use] | None = None
 
 
+@dataclass
+class Memo:
+    """What rules work out once for all the nodes of a graph that share it."""
+
+    # By a value and a shape: its slices of that shape, by their place among its equal parts.
+    parts: dict[tuple[Value, Shape], dict[int, Value]] = field(default_factory=dict)
+    # By an LSTM's weights and bias: their pieces for each gate.
+    gates: dict[tuple[Value, ...], list[Value]] = field(default_factory=dict)
+
+
 @dataclass(slots=True)
 class Site:
     """`code` is the type being tried, and `activation` that of a clip fused into the node."""
@@ -50,9 +67,8 @@ class Site:
     storage: Storage
     node: Node
     code: OperandCode
-    activation: int = FuseCode.NONE.value
-    # Shared by a graph's sites, for rules that look at a value's other readers.
-    memo: dict[object, object] = field(default_factory=dict)
+    activation: int
+    memo: Memo
 
     @property
     def target(self) -> Target:

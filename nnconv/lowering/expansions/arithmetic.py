@@ -1,6 +1,6 @@
 """Elementwise ops that the target lacks."""
 
-from math import inf
+from math import ceil, inf, log2
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nnconv.spec.enums import FuseCode, Op
 FUSED_CLIPS = {(0.0, inf): FuseCode.RELU, (-1, 1): FuseCode.RELU1, (0, 6): FuseCode.RELU6}
 # A clip made of shifts loses the digits below those of its bounds, so they must be small.
 _LARGEST_SHIFT = 100
+_WIDEST_CLIP = 2**32  # scaled down from more, small numbers would underflow
 # An 8-bit gate is off by up to 0.006 after the product, which a finer grid would show.
 _FINEST_GATED_SCALE = 0.006
 
@@ -22,9 +23,8 @@ def hard_swish(b: Legalizer, x: Value) -> Value:
     gate, result = b.clip(x + 3, low=0, high=6), b.rounded_to
     if x.quant and result and result.scale >= _FINEST_GATED_SCALE:
         gate = b.snap(gate, Quant.covering(0, 6, result.dtype))
-        return b.snap(x * gate, Quant.of(result.dtype, result.scale * 6, result.zero_point)) * (
-            1 / 6
-        )
+        sixfold = Quant.of(result.dtype, result.scale * 6, result.zero_point)
+        return b.snap(x * gate, sixfold) * (1 / 6)
     # Scaling the gate first keeps the product within |x|, which matters in float16.
     return x * (gate * (1 / 6))
 
@@ -70,7 +70,12 @@ def divide_by_constant(b: Legalizer, x: Value, y: Value) -> Value | None:
     rounds = b.target.quantizing or b.rounded_to is not None
     if y.const is None or (b.target.has(Op.DIV) and not (b.in_8_bits(x) and rounds)):
         return None
-    return x * (1 / y) if b.node.op is ops.div else None
+    # 41 * (1 / 41) is below 1, so a quotient that is cut to a whole number needs the true DIV.
+    is_cut = b.node.op is not ops.div or any(
+        reader.op in (ops.floor, ops.cast) for reader in b.graph.readers(b.node.output)
+    )
+    is_power_of_two = (np.abs(np.frexp(y.const)[0]) == 0.5).all()
+    return x * (1 / y) if is_power_of_two or not is_cut else None
 
 
 @expands(ops.clip)
@@ -79,13 +84,18 @@ def clip(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
         return None
     if b.target.has(Op.MAXIMUM):
         return b.minimum(b.relu(x) if low == 0 else b.maximum(x, low), high)
-    if max(abs(bound) for bound in (low, high) if np.isfinite(bound)) > _LARGEST_SHIFT:
+    if abs(high if low == -inf else low) > _LARGEST_SHIFT or _WIDEST_CLIP < high < inf:
         return b.minimum(b.maximum(x, low), high)
     if high == inf:
         return b.relu(x + -low) + low
     if low == -inf:
         return b.relu(x * -1 + high) * -1 + high
     step = (high - low) / 6
+    if high > _LARGEST_SHIFT:
+        # Scaling by a power of two leaves pixel values whole; the excess is then taken off.
+        step = 2.0 ** ceil(log2(step))
+        roughly = b.clip((x + -low) * (1 / step), low=0, high=6) * step + low
+        return roughly - b.relu(roughly + -high)
     return b.clip((x + -low) * (1 / step if step else 0), low=0, high=6) * step + low
 
 

@@ -5,22 +5,21 @@ from typing import Any
 import numpy as np
 
 from nnconv.ir import ops
-from nnconv.ir.builder import NO_PADS
-from nnconv.ir.types import Pair
+from nnconv.ir.axes import dilated
+from nnconv.ir.types import ImagePads, Pair
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer, expands
 from nnconv.spec.enums import Op
 
-Pads = tuple[Pair, Pair]
 _NONE = (0, 0)
 
 
 @expands(ops.conv)
 def pad_apart(
-    b: Legalizer, x: Value, weights: Value, bias: Value, *, pads: Pads, **attrs: Any
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, pads: ImagePads, **attrs: Any
 ) -> Value | None:
     """NNAPI's padding must be smaller than the window."""
-    extent = ops.dilated(weights.shape[1:3], attrs["dilations"])
+    extent = dilated(weights.shape[1:3], attrs["dilations"])
     if max(pads[0]) < extent[0] and max(pads[1]) < extent[1]:
         return None
     return b.conv(b.pad(x, [_NONE, *pads, _NONE]), weights, bias, **attrs)
@@ -34,13 +33,14 @@ def without_dilation(
     bias: Value,
     *,
     strides: Pair,
-    pads: Pads,
+    pads: ImagePads,
     dilations: Pair,
 ) -> Value | None:
     if dilations == (1, 1) or b.target.has(Op.CONV_2D, operand="dilation_width"):
         return None
     if strides == (1, 1) and b.target.has(Op.SPACE_TO_BATCH_ND) and not b.in_8_bits(x):
-        (_, rows, columns, _), _ = ops.conv.infer(x, weights, bias, strides, pads, dilations)  # type: ignore[misc]
+        extent = dilated(weights.shape[1:3], dilations)
+        rows, columns = (x.shape[1 + i] + sum(pads[i]) - extent[i] + 1 for i in (0, 1))
         sides = zip(x.shape[1:3], pads, dilations, strict=True)
         whole = [(before, after + -(n + before + after) % d) for n, (before, after), d in sides]
         y = b.conv(b.space_to_batch(x, dilations, whole), weights, bias)
@@ -53,7 +53,7 @@ def _with_holes(b: Legalizer, weights: Value, dilations: Pair) -> Value:
     taps = weights.reshape(filters, rows, 1, columns, 1, depth)
     gaps = [_NONE, _NONE, (0, dilations[0] - 1), _NONE, (0, dilations[1] - 1), _NONE]
     spread = b.pad(taps, gaps).reshape(filters, rows * dilations[0], -1, depth)
-    rows, columns = ops.dilated((rows, columns), dilations)
+    rows, columns = dilated((rows, columns), dilations)
     return spread[:, :rows, :columns]
 
 
@@ -75,7 +75,7 @@ def by_groups(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any)
 
 @expands(ops.conv_transpose)
 def without_negative_crops(
-    b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: Pads
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: ImagePads
 ) -> Value | None:
     """Taps of zero make the cells that a negative crop adds."""
     if min(*crops[0], *crops[1]) >= 0:
@@ -87,18 +87,20 @@ def without_negative_crops(
 
 @expands(ops.conv_transpose, unless=Op.TRANSPOSE_CONV_2D)
 def by_phases(
-    b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: Pads
-) -> Value | None:
-    """Each position within a stride is a plain convolution; DEPTH_TO_SPACE interleaves them."""
-    stride, (filters, *kernel, depth) = strides[0], weights.shape
-    if strides[1] != stride:
-        return None
-    taps = [-(-size // stride) for size in kernel]
-    added = [(0, n * stride - size) for n, size in zip(taps, kernel, strict=True)]
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: ImagePads
+) -> Value:
+    """Each position within a stride is a plain convolution, and their results are interleaved."""
+    (down, across), (filters, *kernel, depth) = strides, weights.shape
+    taps = [-(-size // stride) for size, stride in zip(kernel, strides, strict=True)]
+    added = [(0, -size % stride) for size, stride in zip(kernel, strides, strict=True)]
     phases = b.pad(weights, [_NONE, *added, _NONE])
-    phases = phases.reshape(filters, taps[0], stride, taps[1], stride, depth)[:, ::-1, :, ::-1]
+    phases = phases.reshape(filters, taps[0], down, taps[1], across, depth)[:, ::-1, :, ::-1]
     phases = phases.transpose(2, 4, 0, 1, 3, 5).reshape(-1, *taps, depth)
-    y = b.conv(x, phases, b.tile(bias, [stride**2]), pads=[(n - 1, n - 1) for n in taps])
-    y = b.depth_to_space(y, stride) if stride > 1 else y
-    trims = np.negative(np.add(crops, added)).tolist()
-    return y if tuple(map(tuple, trims)) == NO_PADS else b.pad(y, [_NONE, *trims, _NONE])
+    y = b.conv(x, phases, b.tile(bias, [down * across]), pads=[(n - 1, n - 1) for n in taps])
+    if down == across > 1:
+        y = b.depth_to_space(y, down)
+    else:
+        batch, rows, columns, _ = y.shape
+        y = y.reshape(batch * rows, columns, down, -1).transpose(0, 2, 1, 3)
+        y = y.reshape(batch, rows * down, columns * across, filters)
+    return b.pad(y, [_NONE, *np.negative(np.add(crops, added)).tolist(), _NONE])

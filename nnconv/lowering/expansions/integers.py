@@ -41,6 +41,13 @@ def cast(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
     return b.cast(whole - (whole - lowest) // span * span, dtype, fits=True)
 
 
+@expands(ops.cast, unless=Op.CAST)
+def truncate(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
+    if fits or not x.is_float:
+        return None
+    return b.cast(b.floor(b.relu(x)) - b.floor(b.relu(-x)), dtype, fits=True)
+
+
 @expands(ops.floor_div)
 def floor_divide(b: Legalizer, x: Value, y: Value) -> Value | None:
     if b.target.has(Op.DIV, INT):

@@ -63,10 +63,6 @@ class Legalizer(Builder):
         """Whether the target has the operation for the real numbers that `x` will hold."""
         return self.target.has(op, self.target.eight_bit if self.in_8_bits(x) else FLOAT, operand)
 
-    def is_used(self, index: int) -> bool:
-        value = self.node.outputs[index]
-        return value in self.graph.results or bool(self.graph.readers(value))
-
     def record(
         self,
         op: OpDef,

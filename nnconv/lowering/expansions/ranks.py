@@ -48,9 +48,9 @@ def transpose(b: Legalizer, _: OpDef, x: Value, *, axes: Shape) -> Value:
     return x.transpose(*step).transpose(*[inverse(step)[axis] for axis in wanted])
 
 
-@reduces_rank(ops.slice_, ops.pad, ops.tile)
+@reduces_rank(*ops.PER_AXIS)
 def per_axis(b: Legalizer, op: OpDef, x: Value, **attrs: Any) -> Value:
-    name = {ops.slice_: "ranges", ops.pad: "pads", ops.tile: "repeats"}[op]
+    name = ops.PER_AXIS[op]
 
     def idle(size: int) -> object:
         return {ops.slice_: range(size), ops.pad: (0, 0), ops.tile: 1}[op]

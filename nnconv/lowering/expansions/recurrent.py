@@ -24,8 +24,7 @@ def _steps(b: Legalizer, x: Value) -> list[Value]:
 
 def _is_whole_sequence(b: Legalizer, node: Node) -> bool:
     """Whether one sequence operation serves: it gives the last cell only from a later level."""
-    _, cell = node.outputs
-    wants_cell = cell in b.graph.results or bool(b.graph.readers(cell))
+    wants_cell = b.graph.is_used(node.outputs[1])
     has_weights = all(weights.const is not None for weights in node.inputs[1:4])
     return has_weights and b.target.has(Op.UNIDIRECTIONAL_SEQUENCE_LSTM) and not wants_cell
 

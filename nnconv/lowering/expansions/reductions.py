@@ -67,7 +67,7 @@ expands(ops.l2_normalize)(partial(_on_last_axis, ops.l2_normalize, Op.L2_NORMALI
 @expands(ops.top_k)
 def top_k(b: Legalizer, x: Value, *, k: int, last_first: bool = False) -> list[Value] | None:
     """Of equal elements, TOPK_V2 puts the last first; the source formats do the opposite."""
-    if last_first or not b.is_used(1):
+    if last_first or not b.graph.is_used(b.node.outputs[1]):
         return None
     if k == 1:
         return [b.max(x, -1), b.argmax(x, -1)]
