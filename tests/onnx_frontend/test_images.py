@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.harness import f32, ints
-from tests.onnx_frontend.cases import case, fixed, floats, weights
+from tests.harness import check, f32, ints, operations
+from tests.onnx_frontend.cases import case, fixed, floats, model_and_inputs, weights
 
 X, LINE, CUBE = f32(2, 4, 7, 6), f32(2, 4, 9), f32(1, 2, 4, 5, 3)
 BOXES = floats(0.5, 1, 4, 5.5, 2, 0, 5.8, 3).reshape(2, 4)
@@ -213,3 +213,12 @@ CASES = [
 @pytest.mark.parametrize("run", CASES)
 def test_agrees_with_onnxruntime(run):
     run()
+
+
+def test_a_group_normalization_as_torch_writes_it_stays_channels_last():
+    text = """c = Conv(x, w) g = Reshape(c, groups) n = InstanceNormalization(g, one, zero)
+              r = Reshape(n, shape) y = Conv(r, w)"""
+    tensors = {"groups": [0, 2, -1], "shape": list(X.shape), "one": [1.0] * 2, "zero": [0.0] * 2}
+    program = check(*model_and_inputs(text, x=X, w=weights(4, 4, 1, 1), **tensors))
+    _, between, _ = operations(program).split("CONV_2D")
+    assert "TRANSPOSE" not in between

@@ -76,7 +76,7 @@ def test_an_unknown_tensor_gets_suggestions():
 def test_symbolic_sizes():
     model, _ = model_and_inputs("y = Neg(x)", x=X)
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, [-1, "n"]))
-    assert "--input-shape x=1,n" in blockers(model)[0].remedy
+    assert "--input-shape x=1,N" in blockers(model)[0].remedy
     assert_close(run(model, {"x": X[:1]}, dims={"n": 4}), [-X[:1]])
 
 

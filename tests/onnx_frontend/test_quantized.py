@@ -37,6 +37,7 @@ DYNAMIC = """q, s, z = DynamicQuantizeLinear(x) i = {}(q, w, z, wz) f = Cast <to
     both = Mul(s, ws) y = Mul(f, both)"""
 
 CASES = [
+    case("y = QuantizeLinear(x, s)", x=f32(3), s=np.inf, refused="a scale must be finite"),
     *[
         case(ROUND_TRIP.format("axis=1"), x=X, s=0.0123, z=fixed(3, dtype), opset=21)
         for dtype in (np.uint8, np.int8, np.int16, np.uint16, INT4)

@@ -88,12 +88,29 @@ def test_hybrid_lstm(level):
     check_stream(model, level, tolerance=0.02)
 
 
-@pytest.mark.parametrize("features", ["", "coupled", "projection", "norms"])
+@pytest.mark.parametrize(
+    "features",
+    [
+        "",
+        "coupled",
+        "projection",
+        "norms",
+        "narrow projection",
+        "offset projection",
+        "narrow norms",
+        "narrow coupled norms",
+    ],
+)
 def test_integer_lstm(features, level):
     model = Model()
     parameters, _, norms = lstm_operands(features)
     x, hidden = quantized(sequence(False), np.int8), (1 / 127, 0)
     shown = (1 / 50, 3) if "projection" in features else hidden
+    gate_step = 2**-15 if "narrow" in features else 2**-12  # so that inner values saturate
+    if features == "narrow projection":
+        hidden, shown = (1 / 1500, -40), (1 / 200, 3)
+    elif features == "offset projection":
+        hidden = (1 / 127, 25)
     for at in [*range(8), 15]:
         parameters[at] = None if parameters[at] is None else symmetric(parameters[at])
     norms = [None if norm is None else quantized(norm, np.int16) for norm in norms]
@@ -114,7 +131,7 @@ def test_integer_lstm(features, level):
         *states,
         *norms,
         out=result(np.int8, *shown),
-        intermediates=[result(np.int16, 2**-12)] * 4 + [result(np.int8, *hidden)],
+        intermediates=[result(np.int16, gate_step)] * 4 + [result(np.int8, *hidden)],
         fused_activation_function=TANH,
     )
     model.output(y)

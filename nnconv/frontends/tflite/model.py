@@ -39,6 +39,7 @@ class Operator:
     inputs: tuple[Tensor | None, ...]
     outputs: tuple[Tensor, ...]
     options: Mapping[str, Any]
+    intermediates: tuple[Tensor, ...] = ()  # they hold only the grids of a kernel's inner values
     custom_options: bytes | None = None  # None for a builtin
     obstacle: Refusal | None = None
 

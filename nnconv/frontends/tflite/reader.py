@@ -124,8 +124,11 @@ class ModelFile:
             None if index == _OMITTED else item(tensors, index, "tensor")
             for index in numbers(table.InputsAsNumpy())
         ]
-        outputs = [item(tensors, index, "tensor") for index in numbers(table.OutputsAsNumpy())]
-        operator = Operator(kind, tuple(inputs), tuple(outputs), {})
+        outputs, intermediates = (
+            tuple([item(tensors, index, "tensor") for index in numbers(vector)])
+            for vector in (table.OutputsAsNumpy(), table.IntermediatesAsNumpy())
+        )
+        operator = Operator(kind, tuple(inputs), outputs, {}, intermediates)
         if is_custom:
             large = table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize()
             operator.custom_options = self._bytes(table.CustomOptionsAsNumpy(), *large).tobytes()

@@ -46,6 +46,10 @@ class LstmCell:
     coupled: bool = False  # the forget gate is one minus the input gate
     gate_clip: float = 0.0  # on what enters each gate's activation
     projection_clip: float = 0.0
+    # Where an integer cell saturates: each gate's running total, and the output's two stages.
+    total_limits: Sequence[float] = (inf,) * 4
+    unprojected: Activation = Clip()
+    projected: Activation = Clip()
 
 
 PLAIN_CELL = LstmCell()
@@ -72,9 +76,13 @@ def lstm(
         return outputs, outputs[0 if backward else -1], cell
     units = cell.shape[-1]
 
+    def saturated(totals: Value) -> Value:
+        limits = np.repeat(kind.total_limits, units)
+        return b.minimum(b.maximum(totals, -limits), limits)
+
     def gate(index: int, total: Value, peephole: int | None, cell: Value) -> Value:
         if kind.peepholes and peephole is not None:
-            total = total + cell * kind.peepholes[peephole]
+            total = _within(b, total + cell * kind.peepholes[peephole], kind.total_limits[index])
         if kind.norms:
             total = standardize(b, total, [-1], _NORM_EPSILON)
             total = total * kind.norms[index] + bias[index * units : (index + 1) * units]
@@ -82,17 +90,17 @@ def lstm(
         return activation(b, _within(b, total, kind.gate_clip))
 
     def step(driven: Value, hidden: Value, cell: Value) -> States:
-        totals = b.split(driven + b.dense(hidden, recurrent), [units] * 4, -1)
+        totals = b.split(saturated(driven + b.dense(hidden, recurrent)), [units] * 4, -1)
         admitted = gate(0, totals[0], 0, cell)
         kept = 1 - admitted if kind.coupled else gate(1, totals[1], 1, cell)
         cell = _within(b, kept * cell + admitted * gate(2, totals[2], None, cell), cell_clip)
-        hidden = gate(3, totals[3], 2, cell) * kind.output(b, cell)
+        hidden = kind.unprojected(b, gate(3, totals[3], 2, cell) * kind.output(b, cell))
         if kind.projection is not None:
             projected = b.dense(hidden, kind.projection, kind.projection_bias)
-            hidden = _within(b, projected, kind.projection_clip)
+            hidden = kind.projected(b, _within(b, projected, kind.projection_clip))
         return hidden, cell
 
-    driven = b.dense(x, weights, None if kind.norms else bias)
+    driven = saturated(b.dense(x, weights, None if kind.norms else bias))
     return _unroll(b, step, [driven], (hidden, cell), backward, lengths)
 
 

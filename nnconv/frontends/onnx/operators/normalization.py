@@ -55,7 +55,15 @@ def batch_normalization(
 def instance_normalization(
     b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
 ) -> Value:
-    y = normalization.standardize(b, x, range(2, x.rank), epsilon)
+    # torch writes a group normalization as this, on a tensor that is reshaped to its groups.
+    source, (batch, groups, *_) = x.unreshaped(), x.shape
+    channels = source.shape[1] if source.rank > 2 and source.shape[0] == batch else 0
+    if channels > groups and channels % groups == 0:
+        # Channels are kept apart from space, so that the tensor can stay channels-last.
+        y = normalization.group_standardize(b, source.moveaxis(1, -1), groups, epsilon)
+        y = y.moveaxis(-1, 1).reshape(*x.shape)
+    else:
+        y = normalization.standardize(b, x, range(2, x.rank), epsilon)
     return scale_and_shift(y, _by_channel(scale, x), _by_channel(bias, x))
 
 

@@ -43,6 +43,9 @@ def quantize_linear(
     dtype = held_as(code) if zero_point is None else zero_point.dtype
     if dtype.kind == "f":
         raise Refusal(_TO_INTEGERS, type_name(code).lower())
+    if scale.const is not None and not np.isfinite(scale.const).all():
+        remedy = "quantize the model again, with its attention masks left in float"
+        raise Refusal("a scale must be finite", "the tensor's range was infinite", remedy)
     grid = Grid(scale, zero_point, axis, block_size)
     return quantize(b, x, grid, dtype, NARROW_INTEGERS.get(type_name(code)))
 

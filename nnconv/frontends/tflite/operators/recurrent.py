@@ -1,7 +1,9 @@
 """The LSTM, RNN and SVDF families. Their state is in variable tensors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Any
 
 from tflite import ActivationFunctionType, LSTMKernelType
@@ -14,7 +16,7 @@ from nnconv.frontends.tflite.registry import imports, require
 from nnconv.frontends.tflite.scope import Scope
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import recurrent
-from nnconv.ir.formulas.recurrent import Activation, LstmCell
+from nnconv.ir.formulas.recurrent import Activation, Clip, LstmCell
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 
@@ -24,6 +26,7 @@ IN_FLOAT = "a quantized recurrent layer computes in float"
 # LiteRT's batch-major kernel does not do what it documents for that input.
 SECOND_INPUT = "a second input for the backward direction is time-major"
 _ACTIVATIONS: dict[int, Activation] = {**CLIPS, ActivationFunctionType.TANH: Builder.tanh}
+_INT16_MAX = 2**15 - 1
 _NORMALIZED_STEP = 2**-10  # of a gate's total after integer layer normalization
 
 recurs = partial(
@@ -64,6 +67,7 @@ def _lstm(
     proj_clip: float,
     norms: Operands = (),
     backward: bool = False,
+    kind: LstmCell = recurrent.PLAIN_CELL,
 ) -> tuple[Value, ...]:
     """`parameters` are LiteRT's 17 weights and biases, and x is [steps, batch, depth]."""
     weights, recurrents, peepholes, biases = (
@@ -82,7 +86,8 @@ def _lstm(
         for group in (weights, recurrents, biases, peepholes):
             group[0] = None if group[1] is None else -group[1]
         norms[:1] = norms[1:2]
-    kind = LstmCell(
+    kind = replace(
+        kind,
         candidate=_activation(activation),
         output=_activation(activation),
         peepholes=None if peepholes[1] is None else peepholes,
@@ -115,7 +120,25 @@ def _one_way_lstm(
     if (cell := node.inputs[19]) and cell.quant:  # an integer cell saturates
         cell_clip = min(cell_clip or cell.quant.bounds[1], cell.quant.bounds[1])
     states, norms = operands[17:19], operands[19:]
-    return _lstm(b, x, operands[:17], states, activation, cell_clip, proj_clip, norms)
+    kind = _saturating_cell(node, norms[1] is not None, operands[15] is not None)
+    return _lstm(b, x, operands[:17], states, activation, cell_clip, proj_clip, norms, kind=kind)
+
+
+def _saturating_cell(node: Operator, has_norms: bool, projects: bool) -> LstmCell:
+    """An integer kernel's intermediates give the ranges of its four gates and its hidden state."""
+    kind, grids = recurrent.PLAIN_CELL, [tensor.quant for tensor in node.intermediates]
+    output = node.outputs[0].quant
+    if output is None or len(grids) != 5:
+        return kind
+    *gates, hidden = grids
+    if has_norms:
+        gates[0] = gates[0] if node.inputs[1] else gates[1]  # it mirrors the forget gate
+        kind = replace(kind, total_limits=[_INT16_MAX * g.scale if g else inf for g in gates])
+    if projects and hidden:
+        # LiteRT applies this zero point with the opposite sign, which shifts only the range.
+        low, high = ((code + hidden.zero_point) * hidden.scale for code in (-128, 127))
+        kind = replace(kind, unprojected=Clip(low, high), projected=Clip(*output.bounds))
+    return kind
 
 
 def _diagonal_matrix(b: Builder, diagonal: Value) -> Value:
