@@ -11,7 +11,7 @@ LIMITS = {
     "ONNX opset": NEWEST_OPSET,
     "Axes of a tensor": types.MAX_RANK,
     "Elements of a tensor": types.MAX_ELEMENTS,
-    "A constant that conversion computes": types.MAX_FOLDED_BYTES >> 20,
+    "A constant that conversion makes out of smaller ones": types.MAX_FOLDED_BYTES >> 20,
     "Nodes of a graph": types.MAX_NODES,
     "Nodes from ONNX functions and unrolled loops": MAX_EXPANDED_NODES,
     "Steps of an unrolled loop or recurrent layer": types.MAX_UNROLLED_STEPS,

@@ -48,4 +48,4 @@ def test_the_command_finds_an_operator_however_it_is_spelled():
     ]
     assert tables["nnapi"][0]["api_level"] == 30
     assert "TFLite" not in nnconv("ops", "--onnx").succeeded().out
-    nnconv("ops", "Sofmax").failed("Softmax")
+    nnconv("ops", "--onnx", "Sofmax").failed("Softmax")
