@@ -1,5 +1,6 @@
 """One phone, through the adb command."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -10,6 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from nnconv.deploy.toolchain import sdk_folders
 from nnconv.errors import ExecutionError
+
+log = logging.getLogger(__name__)
 
 _TEMPORARY = PurePosixPath("/data/local/tmp")
 # adb may exit with 0 when the cable is pulled, so a command counts only if this follows it.
@@ -34,6 +37,7 @@ class Adb:
     def __init__(self, serial: str | None = None) -> None:
         self._adb = _find_adb()
         self.serial = _choose(self._states(), serial or os.environ.get("ANDROID_SERIAL"))
+        self._notices: set[str] = set()
 
     def shell(self, *words: str | PurePosixPath) -> str:
         """Run one command, each word of which reaches it as it is, and give its output."""
@@ -42,11 +46,12 @@ class Adb:
         output, found, status = result.stdout.rpartition(_MARKER)
         if not (found and status.strip().isdecimal()):
             raise self._lost(result.stderr)
+        name = PurePosixPath(words[0]).name
         if (code := int(status)) > _SIGNAL_STATUS:
-            name = PurePosixPath(words[0]).name
             raise CommandFailed(f"{name} was ended by signal {code - _SIGNAL_STATUS}")
         if code:
             raise CommandFailed((result.stderr or output).strip() or f"{words[0]} failed")
+        self._pass_on_notices(name, result.stderr)
         return output
 
     def push(self, source: Path, target: PurePosixPath) -> None:
@@ -82,6 +87,14 @@ class Adb:
                 with suppress(subprocess.TimeoutExpired):
                     janitor.communicate(timeout=_PATIENCE_SECONDS)
                 janitor.kill()
+
+    def _pass_on_notices(self, command: str, stderr: str) -> None:
+        """Each once, and only the command's own: the linker and drivers write there too."""
+        for line in stderr.splitlines():
+            speaker, _, notice = line.partition(": ")
+            if speaker == command and notice not in self._notices:
+                self._notices.add(notice)
+                log.warning("on %s: %s", self.serial, notice)
 
     def _copy(self, verb: str, source: str, target: str) -> None:
         result = self._call("-s", self.serial, verb, source, target, timeout=None)

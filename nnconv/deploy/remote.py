@@ -101,7 +101,8 @@ class PhoneSession:
             log.warning("threads is ignored: NNAPI's C API has no call for it")
         self._workspace, self._program = workspace, program
         self._path = workspace.place_program(program)
-        self._flags: list[Word] = ["--relax-float16"] * relax_float16 + ["--no-burst"] * (not burst)
+        switches = {"--relax-float16": relax_float16, "--no-burst": not burst}
+        self._flags: list[Word] = [flag for flag, is_set in switches.items() if is_set]
         for name, value in options.items():
             if value is not None:
                 text = str(value) if name == "device" else str(value).lower().replace("_", "-")

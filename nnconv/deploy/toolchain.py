@@ -101,9 +101,9 @@ def _build_with_zig(abi: Abi, folder: Path, runner: Path) -> None:
         _compile([*zig, "-O2", "-w", "-shared", f"-Wl,-soname,{library}", source, "-o", stub])
         stubs.append(stub)
     linker = "/system/bin/linker64" if "64" in abi.zig_target else "/system/bin/linker"
-    inputs = [f"-I{include}", f"-I{_BIONIC}", _BIONIC / "start.c", *_SOURCES, *stubs]
+    inputs: list[str | Path] = [f"-I{include}", f"-I{_BIONIC}", _BIONIC / "start.c", *_SOURCES]
     link = ["-rtlib=compiler-rt", f"-Wl,--dynamic-linker={linker}"]
-    _compile([*zig, *_FLAGS, *inputs, *link, "-o", runner])
+    _compile([*zig, *_FLAGS, *inputs, *stubs, *link, "-o", runner])
 
 
 def bionic_symbols() -> dict[str, dict[str, bool]]:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nnconv
+from nnconv import hostlib
 from tests.conftest import need_program
 from tests.deploy.tools import HERE, succeed
 from tests.program import samples
@@ -23,6 +24,8 @@ def found(project, host_library, tmp_path_factory):
     succeed(javac, "-Xlint:all", "-Werror", "-d", folder, *sources)
     samples.everything().save(folder / "everything.nnapi")
     (folder / "app.apk").write_bytes(bytes(4100) + (folder / "everything.nnapi").read_bytes())
+    samples.dense().save(folder / "dense.nnapi")
+    hostlib.build(folder / "old", api_level=29)
     loop = samples.branch_and_loop()
     named = replace(loop.inputs[0], name=samples.AWKWARD_NAME)
     replace(loop, inputs=(named, *loop.inputs[1:])).save(folder / "loop.nnapi")
@@ -53,6 +56,10 @@ def test_devices_ports_and_metadata(found):
     assert np.int8(found["name"]).tobytes().decode() == samples.AWKWARD_NAME
     assert found["shape"] == [1, 2, 2, 3]
     assert bytes(found["labels"]) == b"cat\ndog\n"
+
+
+def test_options_that_the_runtime_is_too_old_for(found):
+    assert found["ignored"] == "[priority]"
 
 
 @pytest.mark.parametrize(

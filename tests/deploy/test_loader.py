@@ -222,18 +222,19 @@ def test_mutated_files_upset_no_sanitizer(fuzzer, echo_library, rounds):
     assert refused > rounds / 5 and ran > rounds / 10
 
 
-def test_it_is_small(shared_loader):
-    assert shared_loader.stat().st_size < 64_000
+@pytest.mark.parametrize("compiler", ["cc", *(f"{target}-gcc" for target in CPUS)])
+def test_it_is_small_as_a_shared_library(compiler, tmp_path):
+    flags = "-O2", "-s", "-shared", "-fPIC", "-Wl,-z,max-page-size=16384,-z,noseparate-code"
+    library = tmp_path / "libnnconv.so"
+    succeed(need_program(compiler), *STRICT, *flags, TEMPLATE / "nnconv.c", "-ldl", "-o", library)
+    assert library.stat().st_size < 64_000
 
 
 @pytest.mark.parametrize("target", CPUS)
 def test_arm_makes_the_same_calls_and_bytes(runner, echo_library, tmp_path, target):
     compiler, qemu = need_program(f"{target}-gcc"), need_program(CPUS[target])
-    loader, cross = tmp_path / "nnconv.o", tmp_path / "nnconv-run"
-    succeed(compiler, *STRICT, "-O2", "-c", TEMPLATE / "nnconv.c", "-o", loader)
-    succeed(compiler, *STRICT, TEMPLATE / "run.c", loader, "-ldl", "-o", cross)
-    succeed(f"{target}-strip", "--strip-unneeded", loader)
-    assert loader.stat().st_size < 64_000
+    cross, sources = tmp_path / "nnconv-run", (TEMPLATE / "nnconv.c", TEMPLATE / "run.c")
+    succeed(compiler, *STRICT, "-O2", *sources, "-ldl", "-o", cross)
     arguments = write_inputs(tmp_path, samples.everything(), [samples.EVERYTHING_INPUTS] * 2)
     arguments += ["--frames", 2, "--timeout", 9, "--cache-dir", "cache"]
     commands = {

@@ -170,6 +170,16 @@ def test_devices_bench_and_verify(plug, command, saved, tmp_path):
         assert (status, "FAILED" in output) == (expected, bool(expected))
 
 
+def test_an_option_that_the_phone_is_too_old_for_is_reported_once(plug, runner, tmp_path, caplog):
+    daemon = plug(hostlib.build(tmp_path, api_level=29))
+    with connect(runner=runner) as phone:
+        session = phone.session(samples.dense(), priority="high")
+        for _ in range(2):
+            session.run({"x": np.zeros((1, 8), np.float32)})
+    notice = f"on {daemon.serial}: priority is ignored: this NNAPI is too old for it"
+    assert caplog.messages == [notice]
+
+
 def test_a_session_keeps_state_and_checks_inputs(plug, host_library, runner):
     plug(host_library)
     x = {"x": np.float32([1, 2, 3]).astype(">f4")}

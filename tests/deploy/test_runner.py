@@ -1,6 +1,7 @@
 """nnconv-run on the host library."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -72,6 +73,23 @@ def test_an_old_runtime_runs_what_it_can_and_says_what_it_cannot(run, runner, tm
     assert result.returncode == 1
     assert "needs API level 30" in result.stderr
     assert f"this runtime has feature level {level - 26}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("level", "ignored"),
+    [(27, "loop_timeout_ns cache_dir relax_float16"), (29, "loop_timeout_ns"), (30, "")],
+)
+def test_options_that_the_runtime_is_too_old_for_are_named(runner, tmp_path, level, ignored):
+    flags = "--loop-timeout", 1, "--cache-dir", tmp_path, "--relax-float16"
+    flags += "--time", 1, "--library", hostlib.build(tmp_path / "old", api_level=level)
+    result = call(runner, *write_inputs(tmp_path, samples.dense(), [X]), *flags)
+    assert result.returncode == 0
+    assert re.findall(r"(\w+) is ignored", result.stderr) == ignored.split()
+
+
+def test_asking_about_a_device_that_is_not_there_is_an_error(runner, host_library):
+    result = call(runner, "--devices", "--device", "gpu", "--library", host_library)
+    assert (result.returncode, result.stderr) == (1, "nnconv-run: there is no device 'gpu'\n")
 
 
 def test_a_support_library_is_used_through_its_table(run, host_library, tmp_path):

@@ -1319,6 +1319,28 @@ nnconv_status nnconv_session_create(const nnconv_program *program, const nnconv_
     return status;
 }
 
+const char *nnconv_ignored_option(nnconv_session *session, uint32_t index) {
+    const nnconv_options *options = &session->options;
+    const struct {
+        const char *name;
+        bool is_set;
+        int function;
+    } rows[] = {
+        {"priority", options->priority, IdCompilation_setPriority},
+        {"compile_timeout_ns", options->compile_timeout_ns, IdCompilation_setTimeout},
+        {"timeout_ns", options->timeout_ns, IdExecution_setTimeout},
+        {"loop_timeout_ns", options->loop_timeout_ns, IdExecution_setLoopTimeout},
+        {"cache_dir", options->cache_dir, IdCompilation_setCaching},
+        {"relax_float16", options->relax_float16, IdModel_relaxComputationFloat32toFloat16},
+    };
+    for (size_t row = 0; row < COUNT(rows); row++) {
+        if (!rows[row].is_set || find(&session->api, rows[row].function)) continue;
+        if (!index) return rows[row].name;
+        index--;
+    }
+    return NULL;
+}
+
 void nnconv_session_free(nnconv_session *session) {
     if (!session) return;
     const connections ends = session->program->model->ends;

@@ -106,7 +106,8 @@ typedef enum {
 } nnconv_priority;
 
 /* All zeros are the defaults. An option that the runtime is too old for is left out, except
- * `device`. Timeouts and timing need one device: a named one, or the only one. */
+ * `device`; nnconv_ignored_option names it. Timeouts and timing need one device: a named one, or
+ * the only one. */
 typedef struct {
     const char *library; /* Another NNAPI library, or a vendor's Support Library. */
     const char *device;  /* This device alone, with no fallback to the CPU. API level 29. */
@@ -130,6 +131,9 @@ typedef struct {
 nnconv_status nnconv_session_create(const nnconv_program *program, const nnconv_options *options,
                                     nnconv_session **session, nnconv_error *error);
 void nnconv_session_free(nnconv_session *session);
+
+/* The name of an option that was set and left out, such as "priority"; NULL past the last. */
+const char *nnconv_ignored_option(nnconv_session *session, uint32_t index);
 
 /* Takes a buffer for each input and each output, in the source's order, at any alignment. The
  * inputs are only read. A run that fails leaves the state as it was. */

@@ -265,6 +265,12 @@ static void timed_run(const char *label, nnconv_session *session, const nnconv_b
     printf("\n");
 }
 
+static void print_ignored(nnconv_session *session) {
+    const char *name;
+    for (uint32_t index = 0; (name = nnconv_ignored_option(session, index)); index++)
+        fprintf(stderr, "nnconv-run: %s is ignored: this NNAPI is too old for it\n", name);
+}
+
 static void run(const request *job, const nnconv_program *program) {
     const side inputs =
         allocate_side(program, nnconv_input_count(program), job->frames, nnconv_input);
@@ -276,6 +282,7 @@ static void run(const request *job, const nnconv_program *program) {
     const double start = milliseconds();
     check(nnconv_session_create(program, &job->options, &session, &error));
     if (job->timed_runs) printf("compile\t%.4f\n", milliseconds() - start);
+    print_ignored(session);
     nnconv_buffer *states = states_of(session, &state_count);
     if (job->state) read_state(job->state, states, state_count);
     for (size_t frame = 0; frame < job->frames; frame++)
@@ -320,7 +327,9 @@ static void list_devices(nnconv_options options, const nnconv_program *program) 
                (long long)device->feature_level, device->version);
         options.device = device->name;
         if (program) print_refused(program, &options);
+        if (only) return;
     }
+    if (only) stop(FAILED, "there is no device '%s'", only);
 }
 
 int main(int count, char **arguments) {

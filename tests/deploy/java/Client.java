@@ -24,6 +24,11 @@ public final class Client {
         withArrays();
         withBuffers();
         withLoopsAndNames();
+        Options old = new Options().library(new File(folder, "old/libneuralnetworks.so").getPath());
+        old.priority(Options.Priority.HIGH).cacheDir(folder);
+        try (Session session = Session.open(new File(folder, "dense.nnapi"), old)) {
+            print("ignored", "\"" + session.getIgnoredOptions() + "\"");
+        }
         for (boolean compressed : new boolean[] {false, true}) {
             AssetManager assets = new AssetManager(new File(folder, "app.apk"), 4100, compressed);
             try (Session session = Assets.open(assets)) {

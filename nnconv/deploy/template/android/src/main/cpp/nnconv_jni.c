@@ -142,6 +142,12 @@ METHOD(jlong, createSession)(JNIEnv *env, jclass owner, jlong program, jbyteArra
     return TO_JAVA(session);
 }
 
+METHOD(jstring, ignoredOption)(JNIEnv *env, jclass owner, jlong session, jint index) {
+    const char *name = nnconv_ignored_option(FROM_JAVA(session), (uint32_t)index);
+    (void)owner;
+    return name ? (*env)->NewStringUTF(env, name) : NULL;
+}
+
 METHOD(void, run)(JNIEnv *env, jclass owner, jlong session, jobjectArray directs,
                   jint input_count) {
     const jsize count = (*env)->GetArrayLength(env, directs);

@@ -42,6 +42,9 @@ final class Native {
             boolean relaxFloat16,
             boolean burst);
 
+    /** Null past the last one. */
+    static native String ignoredOption(long session, int index);
+
     /** Takes a direct buffer for each input, and then for each output. */
     static native void run(long session, ByteBuffer[] buffers, int inputCount);
 

@@ -5,7 +5,7 @@ import java.time.Duration;
 
 /**
  * How a {@link Session} compiles and runs. An option that NNAPI is too old for is left out, except
- * the device.
+ * the device; {@link Session#getIgnoredOptions} names it.
  */
 public final class Options {
     public enum Preference { LOW_POWER, FAST_SINGLE_ANSWER, SUSTAINED_SPEED }

@@ -74,6 +74,16 @@ public final class Session implements AutoCloseable {
         return outputs;
     }
 
+    /** The options that were set and that NNAPI is too old for, by their names in nnconv.h. */
+    public synchronized List<String> getIgnoredOptions() {
+        requireOpen();
+        List<String> names = new ArrayList<>();
+        for (String name; (name = Native.ignoredOption(session, names.size())) != null; ) {
+            names.add(name);
+        }
+        return names;
+    }
+
     /** A file that travels with the program, such as "labels.txt"; null if there is none. */
     public synchronized byte[] metadata(String name) {
         requireOpen();
