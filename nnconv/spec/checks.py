@@ -118,16 +118,7 @@ def check_strictly(
 
 def check_model(model: Model) -> FeatureLevel:
     """Check a model and its IF and WHILE bodies strictly, and give the lowest level for it."""
-    level = FeatureLevel.FL1
-    pending, seen = [model], {model}
-    while pending:
-        current = pending.pop()
-        level = max(level, _check_one_model(current))
-        for operand in current.operands:
-            if operand.model and operand.model not in seen:
-                seen.add(operand.model)
-                pending.append(operand.model)
-    return level
+    return max(map(_check_one_model, model.with_bodies()))
 
 
 def first_level(
@@ -234,7 +225,11 @@ def _match_pattern(a: Arguments, slot: Input, shape: Shape) -> None:
 def _check_parameters(signature: Signature, a: Arguments) -> None:
     named = a.__dict__
     for position, name in signature.form.scalars:
-        if named[name] is None and not signature.form.slots[position].may_vary:
+        if named[name] is not None:
+            continue
+        if a.inputs[position].omitted:
+            raise a.violation(f"{name} is not omitted")
+        if not signature.form.slots[position].may_vary:
             raise a.violation(f"{name} has a known value")
     for name, constraint in signature.form.constrained:
         if named[name] is not None and not constraint.holds(named[name]):

@@ -53,6 +53,11 @@ class OperandType(NamedTuple):
         return self.code in TENSOR_CODES
 
     @property
+    def is_specified(self) -> bool:
+        """Whether the rank and every size are known."""
+        return not self.is_tensor or min(self.shape, default=0) > 0
+
+    @property
     def rank(self) -> int:
         return len(self.shape)
 
@@ -86,3 +91,15 @@ class Model:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     relaxed: bool = False
+
+    def with_bodies(self) -> tuple["Model", ...]:
+        """Every model once, each IF and WHILE body before its users, and this one last."""
+        ordered: dict[Model, None] = {}
+        pending = [self]
+        while pending:
+            bodies = [x.model for x in pending[-1].operands if x.model and x.model not in ordered]
+            if bodies:
+                pending += reversed(bodies)
+            else:
+                ordered[pending.pop()] = None
+        return tuple(ordered)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nnconv.runtime.devices.base import DeviceError
-from nnconv.spec.enums import Op, ResultCode
-from nnconv.spec.graph import Operand
+from nnconv.spec.enums import Op, OperandCode, ResultCode
+from nnconv.spec.graph import Operand, OperandType
 from tests.kernels.running import compute, constant, run
 from tests.spec.operands import f16, f32, i8, i32, single, u8
 
@@ -123,6 +123,19 @@ def test_top_k_puts_the_higher_index_first():
 def test_gather_refuses_an_index_outside_the_axis(index):
     with pytest.raises(DeviceError, match=f"index {index} is outside 0 to 2") as caught:
         compute(Op.GATHER, [f32(3), 0, i32(2)], f32(2), [1, 2, 3], [0, index])
+    assert caught.value.result_code == ResultCode.OP_FAILED
+
+
+@pytest.mark.parametrize(
+    ("op", "first", "omitted", "rule"),
+    [
+        (Op.FILL, i32(1), OperandType(OperandCode.FLOAT32), "fill is not omitted"),
+        (Op.SQUEEZE, f32(1), i32(1, 0), "axes is a vector even if omitted"),
+    ],
+)
+def test_an_omitted_operand_that_android_refuses(op, first, omitted, rule):
+    with pytest.raises(DeviceError, match=rule) as caught:
+        compute(op, [first, Operand(omitted, omitted=True)], f32(1), [1])
     assert caught.value.result_code == ResultCode.OP_FAILED
 
 

@@ -65,3 +65,12 @@ def test_every_vector_passes(vectors, op):
         check(*vector)
     for vector in vectors[op][::5]:
         check(*vector, arranged=backwards_in_memory)
+
+
+def test_invalid_graphs_fail_with_androids_result_code(shared):
+    for fields, model, values in read(shared / "cts" / "invalid"):
+        call, _, code = fields["rejected_by"].split()
+        if call == "Execution_compute":
+            with pytest.raises(DeviceError) as caught:
+                run(model, *(values[index] for index in model.inputs))
+            assert caught.value.result_code == int(code), fields["name"]

@@ -8,14 +8,14 @@ import numpy as np
 
 from nnconv.runtime.devices.base import DeviceError
 from nnconv.runtime.kernels import Bound, Run, prepare_kernel
-from nnconv.spec.checks import Violation, check_output, infer_outputs
+from nnconv.spec.checks import Violation, bind, check_output, infer_outputs
 from nnconv.spec.enums import Op, ResultCode
 from nnconv.spec.graph import Array, Operand, OperandType
+from nnconv.spec.operand_types import MAX_OPERAND_BYTES
 
 _SHAPES_REMEMBERED = 8
 
-# Android's oldest kernels answer an empty or omitted input with BAD_DATA, not OP_FAILED.
-_OLD_STYLE = frozenset(
+_OLDEST_KERNELS = frozenset(
     Op[name]
     for name in """ARGMAX ARGMIN BATCH_TO_SPACE_ND CAST DEPTH_TO_SPACE EMBEDDING_LOOKUP EXPAND_DIMS
     GROUPED_CONV_2D HASHTABLE_LOOKUP MAXIMUM MEAN MINIMUM PAD PAD_V2 POW QUANTIZED_16BIT_LSTM
@@ -37,14 +37,21 @@ def settle(
     try:
         types = infer_outputs(op, inputs, [output.type for output in outputs])
     except Violation as error:
-        if op in _OLD_STYLE and any(x.omitted or 0 in x.type.shape for x in inputs):
+        if _is_bad_data(op, inputs, len(outputs)):
             raise DeviceError(ResultCode.BAD_DATA, str(error)) from None
         raise
     for inferred, declared in zip(types, outputs, strict=True):
         check_output(inferred, *declared)
-        if inferred.nbytes >= 2**32:
+        if inferred.nbytes > MAX_OPERAND_BYTES:
             raise Violation("an operand is smaller than 4 GiB", f"it has shape {inferred.shape}")
     return prepare_kernel(op, inputs, types), types
+
+
+def _is_bad_data(op: Op, inputs: Sequence[Operand], output_count: int) -> bool:
+    """The few mistakes that Android's executor answers with BAD_DATA, not OP_FAILED."""
+    if op in _OLDEST_KERNELS and any(x.omitted or 0 in x.type.shape for x in inputs):
+        return True
+    return op == Op.SPLIT and bind(op, inputs).count != output_count
 
 
 def with_types(

@@ -147,7 +147,10 @@ ROWS = [
         types=reals(FL2),
         inputs=[tensor("x", rank=UP_TO_4), vector("axes", omittable=True)],
         outputs=[output(_squeezed, quant=kept())],
-        rules=[AXES_OF_X],
+        rules=[
+            AXES_OF_X,
+            require("axes is a vector even if omitted", lambda a: a.inputs[1].type.rank <= 1),
+        ],
     ),
     operation(
         Op.EXPAND_DIMS,
