@@ -48,6 +48,12 @@ def test_per_channel_weights_on_uint8_data():
     assert y.item() == 10 + (-2 * -128 + 55 * 4 + 8) * 0.25
 
 
+def test_int8_bilinear_resizing_is_within_a_step_of_the_real_value():
+    model = single(Op.RESIZE_BILINEAR, [i8(1, 1, 2, 1), 8, 1, False, True], i8(1, 1, 8, 1))
+    (y,) = run(model, [np.int8([-100, -9]).reshape(1, 1, 2, 1)])
+    np.testing.assert_allclose(y.ravel(), np.linspace(-100, -9, 8), atol=1)
+
+
 def test_top_k_puts_the_higher_index_first():
     model = single(Op.TOPK_V2, [f32(5), 4], f32(4), i32(4))
     values, indices = run(model, [np.array([2, 7, 2, 7, 2], np.float32)])

@@ -1,7 +1,7 @@
 """A fast device: it writes the model as a TFLite flatbuffer and runs it on LiteRT with XNNPACK.
 
-Results are within NNAPI's tolerances for each operation, but not the reference device's bit for
-bit: 8-bit results may differ by a step, float16 is computed in float32, and infinities are kept.
+Results are not the reference device's bit for bit: 8-bit results may differ by a step (by two in
+int8 RESIZE_BILINEAR), float16 is computed in float32, and infinities are kept.
 """
 
 import os
