@@ -33,7 +33,7 @@ def check_boundary(program: Program) -> None:
             raise ModelError(f"the model does not have an {side} for each port and state")
         if len({port.name for port in ports}) != len(ports):
             raise ModelError(f"two {side}s have the same name")
-        if not all(type_.is_tensor and min(type_.shape, default=0) > 0 for type_ in types):
+        if not all(type_.is_tensor and type_.is_specified for type_ in types):
             raise ModelError(f"an {side} of the model is not a tensor of fixed shape")
         for port, type_ in zip(ports, types, strict=False):
             if not _fits(port, type_, inward=side == "input"):

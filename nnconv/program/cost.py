@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Model, Operation
-
-Shape = tuple[int, ...]
+from nnconv.spec.rows import Shape
 
 
 class Cost(NamedTuple):

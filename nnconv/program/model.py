@@ -58,7 +58,8 @@ class SourceTensor(NamedTuple):
 class Notice(NamedTuple):
     """Something that the user should know of a conversion, and the layers that it concerns.
 
-    Kinds: "shape", "hybrid", "float" (left unquantized), "approximation", "integer", "driver".
+    Kinds: "shape", "hybrid", "quantization", "float" (left unquantized), "approximation",
+    "integer", "metadata" and "driver".
     """
 
     kind: str
@@ -108,19 +109,7 @@ class Program:
     @property
     def models(self) -> tuple[Model, ...]:
         """Every model once, each IF and WHILE body before its users, and `model` last."""
-        ordered: dict[Model, None] = {}
-        pending = [self.model]
-        while pending:
-            bodies = [
-                operand.model
-                for operand in pending[-1].operands
-                if operand.model is not None and operand.model not in ordered
-            ]
-            if bodies:
-                pending += reversed(bodies)
-            else:
-                ordered[pending.pop()] = None
-        return tuple(ordered)
+        return self.model.with_bodies()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.nnapi` file. An earlier file is replaced only by a complete one."""

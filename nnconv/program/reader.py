@@ -111,9 +111,7 @@ class _Reader:
     def _value(self, offset: int, type_: OperandType) -> Array:
         key = offset, type_.code, type_.shape
         if key not in self._values:
-            if type_.code == OperandCode.MODEL or (
-                type_.is_tensor and not min(type_.shape, default=0)
-            ):
+            if type_.code == OperandCode.MODEL or not type_.is_specified:
                 raise Damage("a constant has no fixed shape")
             pool, size = self._contents[layout.POOL], type_.nbytes
             small = size <= layout.SMALL_VALUE

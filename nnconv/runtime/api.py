@@ -41,7 +41,7 @@ class Runtime:
         self.feature_level = feature_level
         self._options = PrepareOptions(threads=threads)
         self._reporter = Reporter(feature_level)
-        implemented = _FUNCTIONS | {
+        own: dict[str, Callable[..., Any]] = {
             "getDevice": self._device,
             "getDeviceCount": lambda: len(self._devices),
             "getRuntimeFeatureLevel": lambda: feature_level,
@@ -51,6 +51,7 @@ class Runtime:
             "Diagnostic_registerCallbacks": self._reporter.register,
             "Model_create": partial(ModelBuilder, feature_level),
         }
+        implemented = _FUNCTIONS | own
         self._functions = {
             function.name: implemented[function.name]
             for function in capi.functions_at(feature_level)

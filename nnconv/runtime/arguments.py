@@ -3,11 +3,12 @@
 import numpy as np
 
 from nnconv.runtime.memory import Memory
-from nnconv.runtime.operands import Shape, agrees, canonical, is_specified, view_as
+from nnconv.runtime.operands import agrees, canonical, view_as
 from nnconv.runtime.results import ApiError, bad_data, enforce
 from nnconv.spec.enums import ResultCode
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.operand_types import check_operand_type
+from nnconv.spec.rows import Shape
 
 
 def true_type(name: str, declared: OperandType, given: OperandType | None) -> OperandType:
@@ -40,7 +41,7 @@ class Argument:
             return
         if not buffer.nbytes and not memory:
             raise bad_data(f"{name} has a buffer of no bytes")
-        if is_specified(type_):
+        if type_.is_specified:
             needed = type_.nbytes
             if buffer.nbytes < needed or (buffer.nbytes > needed and not may_be_padded):
                 raise bad_data(f"{name} takes {needed} bytes, not {buffer.nbytes}")

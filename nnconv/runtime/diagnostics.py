@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from nnconv.runtime.devices.base import Device
-from nnconv.runtime.operands import is_specified
 from nnconv.spec.diagnostics import CompilationRecord, DataClass, ExecutionRecord
 from nnconv.spec.enums import FeatureLevel, OperandCode
 from nnconv.spec.graph import Model
@@ -47,7 +46,7 @@ class Reporter:
             "caching_enabled": caching,
             "control_flow_used": any(operand.model for operand in model.operands),
             "dynamic_tensors_used": not all(
-                is_specified(model.operands[index].type) for index in temporaries
+                model.operands[index].type.is_specified for index in temporaries
             ),
         }
 

@@ -10,7 +10,6 @@ from nnconv.runtime.compilation import Burst, Compilation, Side, no_extension
 from nnconv.runtime.devices.base import DEFAULT_LOOP_TIMEOUT, MAXIMUM_LOOP_TIMEOUT, Limits
 from nnconv.runtime.events import Completion, Event
 from nnconv.runtime.memory import Memory, Role
-from nnconv.runtime.operands import is_specified
 from nnconv.runtime.results import ApiError, as_api_error, bad_data, bad_state, check_index
 from nnconv.spec.diagnostics import ExecutionMode, ExecutionRecord
 from nnconv.spec.enums import DurationCode, ResultCode
@@ -150,7 +149,7 @@ class Execution:
     ) -> None:
         name = f"{side} {position}"
         if buffer is not None:
-            if side == "input" and not is_specified(type_):
+            if side == "input" and not type_.is_specified:
                 raise bad_data(f"the shape of {name}, {list(type_.shape)}, is not fully known")
             if side == "output" and not buffer.flags.writeable:
                 raise bad_data(f"the memory of {name} is read-only")

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnconv.runtime.operands import Shape, is_specified, merge_shapes
+from nnconv.runtime.operands import merge_shapes
 from nnconv.runtime.results import ApiError, bad_data, bad_state
 from nnconv.spec.enums import ResultCode
 from nnconv.spec.graph import Array, OperandType
+from nnconv.spec.rows import Shape
 
 if TYPE_CHECKING:
     from nnconv.runtime.compilation import Compilation, Side
@@ -142,7 +143,7 @@ class MemoryDescriptor:
         if not self._finished or self._type is None:
             raise bad_state("the descriptor is not finished")
         type_ = self._type._replace(shape=self._shape)
-        if not is_specified(type_):
+        if not type_.is_specified:
             reason = f"cannot allocate the shape {list(type_.shape)}, which is not fully known"
             raise ApiError(ResultCode.OP_FAILED, reason)
         return _DescribedMemory(type_, frozenset(self._roles))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nnconv.runtime import model_checks
 from nnconv.runtime.memory import Memory
-from nnconv.runtime.operands import canonical, is_specified, view_as
+from nnconv.runtime.operands import canonical, view_as
 from nnconv.runtime.results import bad_data, bad_state, check_index, enforce
 from nnconv.spec.capi_types import MAX_COPIED_VALUE_SIZE
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
@@ -162,7 +162,7 @@ class ModelBuilder:
 def _check_constant(index: int, type_: OperandType, length: int) -> None:
     if type_.code == OperandCode.MODEL:
         raise bad_data(f"operand {index} is a model, and takes no bytes")
-    if not is_specified(type_):
+    if not type_.is_specified:
         raise bad_data(f"operand {index} cannot be a constant: its shape is not fully known")
     if length != type_.nbytes:
         raise bad_data(f"operand {index} takes {type_.nbytes} bytes, not {length}")

@@ -6,13 +6,7 @@ import numpy as np
 
 from nnconv.runtime.results import bad_data
 from nnconv.spec.graph import Array, OperandType
-
-Shape = tuple[int, ...]
-
-
-def is_specified(type_: OperandType) -> bool:
-    """Whether the rank and every size are known."""
-    return not type_.is_tensor or (bool(type_.shape) and all(type_.shape))
+from nnconv.spec.rows import Shape
 
 
 def agrees(declared: Shape, actual: Shape) -> bool:

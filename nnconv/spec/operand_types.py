@@ -63,8 +63,7 @@ def check_type_strictly(type: OperandType) -> None:
     check_operand_type(type)
     check_finished_type(type)
     _require(all(map(isfinite, (type.scale, *type.channel_scales))), "scales are finite", type)
-    if type.is_tensor:
-        _require(min(type.shape, default=0) > 0, "every size of a tensor is known", type)
+    _require(type.is_specified, "every size of a tensor is known", type)
 
 
 def _require(holds: bool, rule: str, type: OperandType) -> None:

@@ -26,9 +26,7 @@ def starts_on_constants(
 
 
 def has_step_without_inputs(model: Model) -> bool:
-    parts = [model]
-    for part in parts:
-        parts += [x.model for x in part.operands if x.model and x.model not in parts]
+    parts = model.with_bodies()
     return len(parts) > 1 and any(
         starts_on_constants(part.operands, part.operations, part.inputs) for part in parts
     )

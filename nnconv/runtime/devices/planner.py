@@ -57,10 +57,6 @@ class PlannedModel:
         return self.plan(tuple(omitted)).run(inputs, limits)
 
 
-def _is_known(t: OperandType) -> bool:
-    return not t.is_tensor or (bool(t.shape) and 0 not in t.shape)
-
-
 def _traits(x: Operand) -> object:
     """Equal for operands that a kernel cannot tell apart. Large constants go by identity."""
     if x.value is None:
@@ -109,7 +105,7 @@ class _Planner:
 
     def _read_input_type(self, index: int) -> None:
         operand = self._operands[index]
-        if not (_is_known(operand.type) or operand.omitted):
+        if not (operand.type.is_specified or operand.omitted):
             reads, declared = [self._slot(index)], operand.type
             first = self._call(lambda x: declared._replace(shape=x.shape), reads, 1, several=False)
             self._type_slots[index] = first
@@ -183,7 +179,7 @@ class _Planner:
             self._value_slots[index] = slot
             declared = self._operands[index].type
             # A known shape has been checked by then, but a declared scale may have been replaced.
-            if not _is_known(declared) or is_quantized(declared):
+            if not declared.is_specified or is_quantized(declared):
                 self._type_slots[index] = slot + len(targets)
 
     def _add_control_flow(

@@ -63,7 +63,7 @@ def _of_long(keys: Array) -> Array:
     x, y = seed * _K2 + _word(keys, 0), seed * _K1 + 113
     z = _folded(y * _K2 + 113) * _K2
     v = w = zero, zero
-    factor: Factor = _K1
+    factor = zero + _K1
     weight = 1
     # The last block is the final 64 bytes, which may overlap the block before.
     starts = [*range(0, length - _BLOCK, _BLOCK), length - _BLOCK]

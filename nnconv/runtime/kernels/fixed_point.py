@@ -52,7 +52,8 @@ def saturate(x: Raw, bits: int) -> Array:
 
 def product(x: Raw, y: Raw, bits: int = 32) -> Array:
     """The high half of twice the product, rounded. Integer bits add up."""
-    return np.minimum((x * y + (1 << bits - 2)) >> bits - 1, (1 << bits - 1) - 1)
+    rounded: Raw = x * y + (1 << bits - 2)
+    return np.minimum(np.right_shift(rounded, bits - 1), (1 << bits - 1) - 1)
 
 
 def shift_right(x: Array, shift: Raw) -> Array:

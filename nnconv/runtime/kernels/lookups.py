@@ -1,5 +1,7 @@
 """Operations that pick parts of a tensor by index or by key."""
 
+from typing import Any
+
 import numpy as np
 
 from nnconv.runtime.kernels.registry import KernelError, Run, kernel
@@ -18,7 +20,7 @@ def check_indices(indices: Array, size: int) -> None:
 @kernel(Op.GATHER, Op.EMBEDDING_LOOKUP, feeds=("x", "indices"), takes_half=True)
 def gather(a: Arguments, out: OperandType) -> Run:
     axis = a.axis % a.x.rank if a.op == Op.GATHER else 0
-    before = (slice(None),) * axis
+    before: tuple[Any, ...] = (slice(None),) * axis
 
     def run(x: Array, indices: Array) -> Array:
         check_indices(indices, x.shape[axis])

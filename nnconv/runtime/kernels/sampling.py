@@ -14,13 +14,13 @@ def _philox_uniform(seeds: Array, count: int) -> Array:
     """Philox4x32-10, two words to a double. numpy's own Philox is the 64-bit variant."""
     key, stream = (int(seed) % 2**64 for seed in seeds)
     low_key, high_key = key & _WORD, key >> 32
-    a = np.arange(-(-count // 2), dtype=np.uint64)
+    a: Array = np.arange(-(-count // 2), dtype=np.uint64)
     b, c, d = (np.full_like(a, word) for word in (0, stream & _WORD, stream >> 32))
     for _ in range(10):
         p, q = a * 0xD2511F53, c * 0xCD9E8D57
         a, b, c, d = q >> 32 ^ b ^ low_key, q & _WORD, p >> 32 ^ d ^ high_key, p & _WORD
-        low_key, high_key = low_key + 0x9E3779B9 & _WORD, high_key + 0xBB67AE85 & _WORD
-    mantissas = np.stack([a << 32 | b, c << 32 | d], 1) & 2**52 - 1
+        low_key, high_key = (low_key + 0x9E3779B9) & _WORD, (high_key + 0xBB67AE85) & _WORD
+    mantissas = np.stack([a << 32 | b, c << 32 | d], 1) % 2**52
     return mantissas.ravel()[:count] / 2**52
 
 

@@ -104,4 +104,4 @@ class _Translator:
 
 
 def _is_static(type: OperandType) -> bool:
-    return not type.is_tensor or (0 < type.rank <= _MAX_RANK and min(type.shape) > 0)
+    return type.is_specified and type.rank <= _MAX_RANK
