@@ -19,6 +19,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     A symbolic link is written through, and an earlier file's permissions are kept. Whoever has
     the earlier file open or mapped goes on seeing it whole.
+
+    This guards against errors, a full disk and Ctrl-C, and not against a power cut: an fsync would
+    make every save wait for the disk, for output that can be made again.
     """
     target = Path(path)
     try:

@@ -2,7 +2,6 @@
 
 import ctypes as ct
 import gzip
-import importlib.util
 import json
 import os
 import subprocess
@@ -21,7 +20,7 @@ from nnconv.spec.enums import OperandCode as Code
 from nnconv.spec.enums import ResultCode as Result
 from nnconv.spec.graph import OperandType
 from tests.api.client import INT32, Client, fails
-from tests.conftest import need_program
+from tests.conftest import need_module, need_program
 from tests.program.samples import f32, i32
 
 HERE = Path(__file__).parent
@@ -169,8 +168,7 @@ def test_an_interrupted_callback_reports_failure(host_library, monkeypatch):
 
 
 def test_pytorch_runs_unchanged(host_library):
-    if not importlib.util.find_spec("torch"):
-        pytest.skip("torch is not installed")
+    need_module("torch")
     environment = os.environ | {"LD_LIBRARY_PATH": str(host_library.parent)}
     printed = output_of(sys.executable, HERE / "torch_client.py", env=environment)
     float_error, quantized_error = map(float, printed.split())
