@@ -155,3 +155,20 @@ def test_quantize(source, target, level):
         model.op("QUANTIZE", model.input(data), out=result(target, scale * 1.1, zero_point))
     )
     check(model.pack(), model.feed, level, steps=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "operands", "out"),
+    [
+        ("FLOOR_DIV", [np.float32([1, -1, 6, 6, 0]), np.float32([0.1, -0.1, 0.2, -1.5, 3])], None),
+        *[
+            ("CAST", [np.float32([-4e4, -1.5, 3.9, 300, 7e4])], result(dtype))
+            for dtype in (np.uint8, np.int8, np.int16)
+        ],
+        ("NEG", [quantized(f32(9), np.int8, 0.05, -3)], result(np.int8, 0.05, -3)),
+    ],
+)
+def test_edges_at_which_litert_departs_from_float32_arithmetic(kind, operands, out):
+    model = Model()
+    model.output(model.op(kind, *map(model.input, operands), out=out))
+    check(model.pack(), model.feed)

@@ -9,10 +9,11 @@ from google.protobuf.message import DecodeError
 
 from nnconv.errors import Blocker, InputError, ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.onnx.element_types import element_type
 from nnconv.frontends.onnx.functions import read_opsets
 from nnconv.frontends.onnx.patterns import fuse_patterns
 from nnconv.frontends.onnx.remedies import cutting
-from nnconv.frontends.onnx.source import element_type, plain_domain, read_graph
+from nnconv.frontends.onnx.source import plain_domain, read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights, type_name
 from nnconv.frontends.onnx.walker import UNKNOWN, Context, Item, Scope
 from nnconv.frontends.options import DeclaredShape, ImportOptions, declare_input, require_known

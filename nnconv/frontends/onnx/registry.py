@@ -14,8 +14,9 @@ from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.onnx.element_types import element_type
 from nnconv.frontends.onnx.remedies import known
-from nnconv.frontends.onnx.source import SourceGraph, SourceNode, element_type
+from nnconv.frontends.onnx.source import SourceGraph, SourceNode
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import Array
 from nnconv.ir.value import Value

@@ -1,11 +1,11 @@
 """A graph of the source, read out of its protos: who makes and who needs each tensor."""
 
 import re
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto, helper
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.tensors import Stored
@@ -16,8 +16,6 @@ from nnconv.ir.value import Value
 # The domain of a node that stands for a group of them. No model has it, for it is no domain name.
 FUSED = "(fused)"
 _MODULE_SCOPES = "pkg.torch.onnx.name_scopes"
-# The input whose element type the outputs have, where it is not the first.
-_TYPED_LIKE = {"CastLike": 1, "DequantizeLinear": 1, "OneHot": 2, "QuantizeLinear": 2, "Where": 1}
 
 
 @dataclass(slots=True, eq=False)
@@ -162,39 +160,3 @@ def _attribute_value(attribute: AttributeProto) -> Any:
         case AttributeProto.STRINGS:
             return [text.decode(errors="replace") for text in attribute.strings]
     return helper.get_attribute_value(attribute)
-
-
-def element_type(graphs: Sequence[SourceGraph], name: str) -> int:
-    """A tensor's ONNX type, traced back to where it was set; 0 if that is not found.
-
-    It tells apart types that the IR holds alike, such as float16 and float32, or int4 and int8.
-    Operators that change the kind of type, as comparisons do, are not followed truly.
-    """
-    code, passed = 0, []
-    for graph in graphs:
-        while not (code := graph.types.get(name) or _type_given(graph, name)):
-            if (node := graph.producers.get(name)) is None:
-                break
-            passed.append((graph, name))
-            at = _TYPED_LIKE.get(node.op_type, 0)
-            name = node.inputs[at] if at < len(node.inputs) else ""
-        if code:
-            break
-    for graph, name in passed:
-        graph.types[name] = code
-    return code
-
-
-def _type_given(graph: SourceGraph, name: str) -> int:
-    if (stored := graph.initializers.get(name)) is not None:
-        return (stored if isinstance(stored, TensorProto) else stored.values).data_type
-    if (info := graph.declared(name)) and info.type.tensor_type.elem_type:
-        return info.type.tensor_type.elem_type
-    return _type_set_by(graph.producers[name].attributes if name in graph.producers else {})
-
-
-def _type_set_by(attributes: Mapping[str, Any]) -> int:
-    if isinstance(value := attributes.get("value"), TensorProto):
-        return value.data_type
-    codes = [attributes.get(key) for key in ("to", "dtype", "output_dtype", "output_datatype")]
-    return next((code for code in codes if isinstance(code, int)), TensorProto.UNDEFINED)

@@ -167,11 +167,6 @@ def sign(b: Builder, x: Value) -> Value:
     return (x > 0).astype(F32) - (x < 0).astype(F32)
 
 
-@_folds_as(np.trunc)
-def trunc(b: Builder, x: Value) -> Value:
-    return b.floor(b.relu(x)) - b.floor(b.relu(-x))
-
-
 @_folds_as(np.rint)
 def round_half_even(b: Builder, x: Value) -> Value:
     even = b.floor(x * 0.5) * 2
@@ -204,19 +199,34 @@ def truncated_mod(b: Builder, x: Value, y: Value) -> Value:
     if not x.is_float:
         return x - divide(b, x, y) * y
     rest, period = abs(x), b.minimum(abs(y), 1e34)
-    # Halves of 12 bits multiply exactly, so the rounding of a quotient shows in the rest.
-    # A second round takes that out, which serves for quotients up to 2^46.
+    # A second round takes out the rounding of the first quotient, which serves up to 2^46.
     for _ in range(2):
-        for times, part in product(_halves(b.floor(rest / period)), _halves(period)):
-            rest = rest - times * part
+        rest = _minus_product(rest, b.floor(rest / period), period)
     rest = b.select(rest < 0, rest + period, rest)
     return b.select(x < 0, -rest, rest)
 
 
+def _minus_product(x: Value, first: Value, second: Value) -> Value:
+    """`x - first * second` without rounding the product: halves of 12 bits multiply exactly."""
+    for one, other in product(_halves(first), _halves(second)):
+        x = x - one * other
+    return x
+
+
 def _halves(x: Value) -> tuple[Value, Value]:
+    """Veltkamp's split of a float into its upper and lower bits."""
     scaled = x * 4097
     high = scaled - (scaled - x)
     return high, x - high
+
+
+@_folds_as(np.floor_divide)
+def floor_div(b: Builder, x: Value, y: Value) -> Value:
+    """Python's quotient, by which 1 // 0.1 is 9, though 1 / 0.1 rounds up to 10."""
+    quotient = x // y
+    if not x.is_float or (y.const is not None and (y.const == np.floor(y.const)).all()):
+        return quotient
+    return quotient - (_minus_product(x, quotient, y) * sign(b, y) < 0).astype(F32)
 
 
 @_folds_as(np.mod)

@@ -70,10 +70,10 @@ def filtered(
     if exclude_outside:
         weights = weights * ((taps >= 0) & (taps < size))
     totals = weights.sum(axis=1, keepdims=True)
-    return weighted(b, x, axis, taps.clip(0, size - 1), weights / np.where(totals, totals, 1))
+    return _weighted(b, x, axis, taps.clip(0, size - 1), weights / np.where(totals, totals, 1))
 
 
-def weighted(b: Builder, x: Value, axis: int, taps: Array, weights: Array) -> Value:
+def _weighted(b: Builder, x: Value, axis: int, taps: Array, weights: Array) -> Value:
     """Output i along `axis` is the sum over k of `weights[i, k]` times cell `taps[i, k]`."""
     used = weights.any(axis=0)
     taps, weights = taps[:, used], weights[:, used]

@@ -1,6 +1,6 @@
 """The importers, by family. Importing a module registers them."""
 
-from nnconv.frontends.tflite.operators import (
+from nnconv.frontends.tflite.operators import (  # noqa: F401
     activations,
     arithmetic,
     control,
@@ -16,22 +16,5 @@ from nnconv.frontends.tflite.operators import (
     signal,
     slicing,
     stablehlo,
+    windows,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "control",
-    "conversions",
-    "detection",
-    "images",
-    "indexing",
-    "layers",
-    "mediapipe",
-    "recurrent",
-    "reductions",
-    "shapes",
-    "signal",
-    "slicing",
-    "stablehlo",
-]

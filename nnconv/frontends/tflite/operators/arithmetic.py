@@ -26,7 +26,7 @@ _FUNCTIONS: dict[str, Function] = {
     "EQUAL": Builder.equal,
     "EXP": Builder.exp,
     "FLOOR": Builder.floor,
-    "FLOOR_DIV": Builder.floor_div,
+    "FLOOR_DIV": math.floor_div,
     "FLOOR_MOD": math.floor_mod,
     "GREATER": Builder.greater,
     "GREATER_EQUAL": Builder.greater_equal,
@@ -36,7 +36,6 @@ _FUNCTIONS: dict[str, Function] = {
     "LOGICAL_AND": Builder.logical_and,
     "LOGICAL_NOT": Builder.logical_not,
     "LOGICAL_OR": Builder.logical_or,
-    "NEG": Builder.neg,
     "NOT_EQUAL": Builder.not_equal,
     "ROUND": math.round_half_even,
     "RSQRT": Builder.rsqrt,
@@ -47,6 +46,7 @@ _FUNCTIONS: dict[str, Function] = {
 for kind, function in _FUNCTIONS.items():
     imports(kind)(function)
 imports("ATAN2", limits=[math.ATAN_ERROR])(math.atan2)
+imports("NEG", mode=Mode.CODES)(Builder.neg)
 imports("MAXIMUM", mode=Mode.COPIES)(Builder.maximum)
 imports("MINIMUM", mode=Mode.COPIES)(Builder.minimum)
 

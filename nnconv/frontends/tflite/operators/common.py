@@ -13,6 +13,8 @@ from nnconv.ir.formulas.windows import same_pads
 from nnconv.ir.types import MAX_NODES, Pair, Quant
 from nnconv.ir.value import Value
 
+Ints = tuple[int, ...]
+
 CLIPS: dict[int, Activation] = {
     ActivationFunctionType.NONE: Clip(),
     ActivationFunctionType.RELU: Clip(0),

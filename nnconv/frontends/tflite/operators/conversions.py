@@ -40,6 +40,8 @@ def cast(b: Builder, x: Any, *, node: Operator) -> Value | Complex:
     if dtype.kind == "c":
         return x if isinstance(x, Complex) else Complex(x.astype(F32), b.full(x.shape, 0))
     x = x.real if isinstance(x, Complex) else x
+    if x.is_float and dtype.kind in "iu" and dtype.itemsize <= 2:  # LiteRT saturates
+        x = b.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max)
     return b.not_equal(x, 0) if dtype == BOOL else x.astype(dtype)
 
 

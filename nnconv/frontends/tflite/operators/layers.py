@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tflite import Padding
-
 from nnconv.errors import ModelError
 from nnconv.frontends.tflite.operators.common import (
     FUSES_A_CLIP,
@@ -145,7 +143,7 @@ def transposed_conv(
     window, crops = weights.shape[1:-1], []
     pads = pads_for(padding, shape, window, strides, dilations)
     for axis, slide in enumerate(windows.slides(x, window, strides, pads, dilations), 1):
-        before = slide.pads[0] if padding == Padding.SAME else 0
+        before = slide.pads[0]
         whole = (x.shape[axis] - 1) * slide.stride + slide.extent
         crops.append((before, whole - before - shape[axis]))
     bias = real_bias(b, bias, x, weights)

@@ -101,9 +101,9 @@ def range_of(b: Builder, start: Value, limit: Value, delta: Value) -> Value:
     step = delta.known(_BOUNDS).item()
     if start.const is None and (offsets := boxes.known_offsets(start, limit, step)) is not None:
         return start.reshape() + offsets
-    first, last = (x.known(_BOUNDS).reshape(()) for x in (start, limit))
-    span = last - first
-    count = ceil(span / step if start.is_float else span.item() / step)  # in LiteRT's precision
+    first, last = (x.known(_BOUNDS).item() for x in (start, limit))
+    with np.errstate(over="ignore"):  # LiteRT divides floats in float32
+        count = ceil((np.float32(last - first) if start.is_float else last - first) / step)
     if count < 0:
         raise ModelError(f"steps of {step} do not lead from {first} to {last}")
     check_constant_size([count], 8)

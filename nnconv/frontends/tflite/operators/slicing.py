@@ -92,7 +92,7 @@ def split(b: Builder, axis: Value, x: Value, *, node: Operator) -> list[Value]:
 @moves("SPLIT_V", limits=[must_be_known(_AXIS), must_be_known(_SIZES)], ignores=["num_splits"])
 def split_v(b: Builder, x: Value, size_splits: Value, axis: Value) -> list[Value]:
     at, lengths = x.axis(integer(axis, _AXIS)), integers(size_splits, _SIZES)
-    rest = x.shape[at] - sum(lengths) - 1
+    rest = x.shape[at] - sum(length for length in lengths if length != -1)
     return b.split(x, [rest if length == -1 else length for length in lengths], at)
 
 

@@ -1,3 +1,3 @@
 """The operators of the domain com.microsoft, which onnxruntime's tools write."""
 
-from nnconv.frontends.onnx.operators.microsoft import attention, fused, quantized  # noqa: F401
+from nnconv.frontends.onnx.operators.microsoft import attention, fused, packed, quantized  # noqa: F401

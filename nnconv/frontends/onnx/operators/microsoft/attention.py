@@ -11,12 +11,12 @@ from nnconv.frontends.onnx.operators.attention import (
     attend,
     distances,
     join_heads,
-    rotary_embedding,
     split_heads,
 )
 from nnconv.frontends.onnx.operators.codes import Grid, dequantize
 from nnconv.frontends.onnx.operators.indexing import tensor_scatter
 from nnconv.frontends.onnx.operators.microsoft.fused import plus
+from nnconv.frontends.onnx.operators.rotary import rotary_embedding
 from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, KnownInt, imports, unknown_value
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.windows import pad_axis
