@@ -104,6 +104,16 @@ def _of_type(value: Value) -> Span:
     return Span(np.iinfo(value.dtype).min, np.iinfo(value.dtype).max)
 
 
+def _gain(product: Node, weights_span: Span) -> float:
+    """The most that the weights of one result add up to, in size."""
+    weights, filters = product.inputs[1], product.output.shape[-1]
+    if product.op is ops.matmul:
+        return weights_span.size * weights.shape[-2]
+    if weights.const is None or product.op is ops.depthwise_conv or weights_span.size == inf:
+        return weights_span.size * (weights.size // filters)
+    return float(np.abs(weights.const).reshape(filters, -1).sum(1, np.float64).max())
+
+
 def _bounds(node: Node, spans: list[Span]) -> tuple[float, float]:
     op, attrs, x, y = node.op, node.attrs, spans[0], spans[-1]
     if op is ops.snap or (op is ops.cast and node.output.dtype.itemsize <= 2):
@@ -113,9 +123,7 @@ def _bounds(node: Node, spans: list[Span]) -> tuple[float, float]:
         low, high = min([s.low for s in spans] + fills), max([s.high for s in spans] + fills)
         return (min(low, 0), max(high, 0)) if op is ops.cast else (low, high)
     if op in _PRODUCTS:
-        weights = node.inputs[1]
-        terms = weights.shape[-2] if op is ops.matmul else weights.size // node.output.shape[-1]
-        size = x.size * spans[1].size * terms + (0 if op is ops.matmul else y.size)
+        size = x.size * _gain(node, spans[1]) + (0 if op is ops.matmul else y.size)
         return -size, size
     count = prod(node.inputs[0].shape[axis] for axis in attrs.get("axes", ()))
     match op:

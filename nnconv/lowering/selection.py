@@ -178,8 +178,11 @@ class Selector:
         if imposed == "free":
             return self.target.quantized_type(quant, shape)
         scale, zero_point = (data.scale, data.zero_point) if imposed == "same" else imposed
-        if scale > _COARSEST_IMPOSED * quant.scale and self.target.has(Op.QUANTIZE):
-            raise Violation(f"{op.name} imposes a scale that is too coarse for its result")
+        if scale > _COARSEST_IMPOSED * quant.scale:
+            if self.target.has(Op.QUANTIZE):
+                raise Violation(f"{op.name} imposes a scale that is too coarse for its result")
+            text = f"at this API level, 8-bit {op.name} rounds to steps of {scale:.2g}"
+            self.graph.journal.notice("approximation", text, site.node.origin.name)
         return OperandType(code, shape, scale, zero_point)
 
     def _put_result(self, node: Node, index: int, tail: _Tail) -> None:

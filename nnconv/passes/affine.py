@@ -14,6 +14,8 @@ _LAYERS = (ops.conv, ops.conv_transpose, ops.dense)
 _ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.div)
 # A larger constant is a mask or a rounding trick, and would swamp the sum that it joined.
 _LARGEST_FOLDED = 1e5
+# An input's offset is mostly there to cancel its mean, and the layer's sum would do that less well.
+_LARGEST_INPUT_OFFSET = 256
 # Above this many weights, copying them costs more than the small operation saved.
 _MOST_WEIGHTS_FOR_INPUT = 2**22
 
@@ -73,7 +75,7 @@ def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | N
     b, node = site.b, site.node
     if not x.made_by(ops.pad, *_ARITHMETIC):
         return None
-    attrs, depth, start = dict(node.attrs), 1, x
+    attrs, depth, start, gain = dict(node.attrs), 1, x, np.ones(1)
     if node.op is ops.conv and (padded := _merged_pads(x, weights, node)):
         x, attrs["pads"] = padded
         depth += 1
@@ -85,8 +87,10 @@ def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | N
             break
         factor, offset = step
         if factor is not None:
-            weights = b.const(weights.known("") * _by_filter(factor, weights))
-        elif offset is not None and not any(map(any, attrs.get("pads", ()))):
+            weights, gain = b.const(weights.known("") * _by_filter(factor, weights)), gain * factor
+        elif any(map(any, attrs.get("pads", ()))):
+            break
+        elif offset is not None and np.abs(offset * gain).max() <= _LARGEST_INPUT_OFFSET:
             products = weights.known("") * _by_filter(offset, weights)
             bias = b.const(bias.known("") + products.reshape(bias.size, -1).sum(1, np.float64))
         else:

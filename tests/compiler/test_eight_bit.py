@@ -107,3 +107,10 @@ def test_a_negative_factor_is_folded_into_weights_of_any_code(dtype, zero_point,
     expect = Refused("api_level=29") if level == 27 and len(set(factors)) > 1 else None
     text = "v = DequantizeLinear(w, ws, wz) c = Conv(d, v) r = Mul(c, k)"
     convert(text, level, result_scale=0.004, expect=expect, **constants)
+
+
+def test_a_coarse_grid_that_an_old_level_imposes_is_told():
+    inputs = {"x": ints(50, low=0, high=255, dtype=np.uint8)}
+    grids = {"s": np.float32(0.04), "t": np.float32(2**-11), "z": np.uint8(120)}
+    program = check(onnx_model(AROUND.format("r = Sigmoid(d)"), inputs, grids), inputs, 27, steps=8)
+    assert any("steps of 0.0039" in notice.text for notice in program.notices)

@@ -15,7 +15,10 @@ test_elementwise = table(
     case("y = Abs(x)", {27: None, 29: "ABS"}, x=IMAGE),
     case("y = Clip(x, a, b)", EVERY, {"a": -0.25, "b": 1.5}, x=IMAGE),
     case("y = Clip(x, a)", EVERY, {"a": 0.5}, x=IMAGE),
-    case("y = Clip(x, a, b)", {28: Refused("api_level=29")}, {"a": -1e6, "b": 1e6}, x=IMAGE),
+    case("y = Clip(x, a, b)", EVERY, {"a": -1e6, "b": 1e6}, x=IMAGE),
+    case("y = Clip(x, a, b)", EVERY, {"a": -1.5, "b": -0.25}, x=IMAGE),
+    case("y = Clip(x, a, b)", {28: Refused("api_level=29")}, {"a": 0.5, "b": 1e30}, x=IMAGE),
+    case("c = Min(x, a) y = Reciprocal(c)", {28: None}, {"a": 50.0}, x=np.float32([1e-5, 1e9])),
     case("y = Clip(x, a, b)", EVERY, {"a": 0.0, "b": 255.0}, x=IMAGE * 300),
     case("y = Max(x, a)", {27: Refused("api_level=29"), 29: "MAXIMUM"}, {"a": np.inf}, x=IMAGE),
     case(

@@ -19,6 +19,13 @@ test_exactness = table(
     case("y = Cast<to=1>(x)", BOTH, x=LARGE),
     case("y = Div(x, z)", BOTH, x=ints(40), z=ints(40, low=1) * np.resize([1, -1], 40)),
     case("y = Mul(x, x)", BOTH, x=BYTES),
+    # These weights cannot add up to 2^24, though as many of the largest could.
+    case(
+        "y = MatMulInteger(x, w)",
+        BOTH,
+        {"w": np.resize(np.uint8([1, 2, 3, 4, 120]), (768, 3))},
+        x=ints(2, 768, low=0, high=255, dtype=np.uint8),
+    ),
     case("y = Sub(x, c)", {27: None, 28: None, **BOTH}, {"c": np.uint8(9)}, x=BYTES),
     case("y = Cast<to=3>(x)", BOTH, x=ints(64, low=-1000, high=1000)),
     case("y = Cast<to=6>(x)", {27: None, 28: None, **BOTH}, x=f32(64) * 9),

@@ -166,3 +166,12 @@ test_transposes_of_an_input_that_undo_each_other = table(
         x=f32(1, 4, 5, 3),
     ),
 )
+
+test_a_large_mean_is_taken_off_before_the_layer = table(
+    case(
+        "c = Sub(x, mean) n = Div(c, spread) y = MatMul(n, w)",
+        {29: "SUB FULLY_CONNECTED"},
+        {"mean": 120.0, "spread": 0.01, "w": f32(8, 3)},
+        x=f32(2, 8) * 0.01 + 120,
+    ),
+)

@@ -11,8 +11,6 @@ from nnconv.lowering.expansions.legalizer import Legalizer, expands
 from nnconv.spec.enums import FuseCode, Op
 
 FUSED_CLIPS = {(0.0, inf): FuseCode.RELU, (-1, 1): FuseCode.RELU1, (0, 6): FuseCode.RELU6}
-# A clip made of shifts loses the digits below those of its bounds, so they must be small.
-_LARGEST_SHIFT = 100
 _WIDEST_CLIP = 2**32  # scaled down from more, small numbers would underflow
 # An 8-bit gate is off by up to 0.006 after the product, which a finer grid would show.
 _FINEST_GATED_SCALE = 0.006
@@ -84,19 +82,22 @@ def clip(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
         return None
     if b.target.has(Op.MAXIMUM):
         return b.minimum(b.relu(x) if low == 0 else b.maximum(x, low), high)
-    if abs(high if low == -inf else low) > _LARGEST_SHIFT or _WIDEST_CLIP < high < inf:
+    # Shifting by a negative bound would lose the digits of small numbers, so each sign goes alone.
+    if low < 0 < high:
+        return b.clip(x, 0, high) - b.clip(-x, 0, -low)
+    if low < 0:
+        return -b.clip(-x, -high, -low)
+    if (low if high == inf else high) > _WIDEST_CLIP:
         return b.minimum(b.maximum(x, low), high)
     if high == inf:
-        return b.relu(x + -low) + low
-    if low == -inf:
-        return b.relu(x * -1 + high) * -1 + high
+        return b.relu(x - low) + low
     step = (high - low) / 6
-    if high > _LARGEST_SHIFT:
-        # Scaling by a power of two leaves pixel values whole; the excess is then taken off.
-        step = 2.0 ** ceil(log2(step))
-        roughly = b.clip((x + -low) * (1 / step), low=0, high=6) * step + low
-        return roughly - b.relu(roughly + -high)
-    return b.clip((x + -low) * (1 / step if step else 0), low=0, high=6) * step + low
+    if step <= 1:
+        return b.clip((x - low) * (1 / step if step else 0), 0, 6) * step + low
+    # Scaling by a power of two leaves pixel values whole; the excess is then taken off.
+    step = 2.0 ** ceil(log2(step))
+    roughly = b.clip((x - low) * (1 / step), 0, 6) * step + low
+    return roughly - b.relu(roughly - high)
 
 
 @expands(ops.select)
