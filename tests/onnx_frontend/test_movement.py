@@ -133,11 +133,20 @@ CASES = [
     ),
     case(
         "n = NonZero(m) i = Transpose <perm=[1, 0]> (n) k = Shape <end=1> (i) "
-        "u = Slice(v, zero, k, zero) y = ScatterND(x, i, u)",
+        "f = Reshape(v, flat) u = Slice(f, zero, k, zero) y = ScatterND(x, i, u)",
         x=f32(9, 70),
         m=bools(9, 70),
-        v=f32(int(bools(9, 70).sum())),
+        v=f32(1, int(bools(9, 70).sum())),
         zero=[0],
+        flat=[-1],
+    ),
+    case(
+        "n = NonZero(m) i = Transpose(n) u = Slice(v, s, e) y = ScatterND(x, i, u)",
+        x=f32(3, 5),
+        m=[True, False, True],
+        v=f32(4, 5),
+        s=[1],
+        e=[3],
     ),
     case(
         "s = Concat <axis=0> (zero, i) j = Add(i, k) e = Concat <axis=0> (k, j) y = Slice(x, s, e)",
