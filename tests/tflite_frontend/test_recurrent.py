@@ -85,7 +85,17 @@ def test_hybrid_lstm(level):
     parameters[:8] = map(symmetric, parameters[:8])
     x, kind = model.input(sequence(False)), "UNIDIRECTIONAL_SEQUENCE_LSTM"
     model.output(model.op(kind, x, *parameters, *states, fused_activation_function=TANH))
-    check_stream(model, level, tolerance=0.02)
+    program = check_stream(model, level, tolerance=0.02)
+    assert "hybrid" in [notice.kind for notice in program.notices]
+
+
+def test_hybrid_rnn(level):
+    model = Model()
+    weights, recurrent, *rest = rnn_operands()
+    operands = model.input(f32(BATCH, DEPTH)), symmetric(weights), symmetric(recurrent), *rest
+    model.output(model.op("RNN", *operands, fused_activation_function=TANH))
+    program = check_stream(model, level, tolerance=0.02)
+    assert "hybrid" in [notice.kind for notice in program.notices]
 
 
 @pytest.mark.parametrize(

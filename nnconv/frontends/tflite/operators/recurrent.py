@@ -55,6 +55,8 @@ def _swapped(x: Value, time_major: bool) -> Value:
 def _note_quantization(b: Builder, x: Value, weights: Value) -> None:
     if weights.quant and x.quant:
         b.notice("approximation", f"{IN_FLOAT}, so it can differ from LiteRT by a few steps")
+    elif weights.quant:  # the lowering cannot tell, once the gates' weights are joined
+        b.notice("hybrid", "quantized weights are used in float, on unquantized data")
 
 
 def _lstm(
@@ -259,6 +261,7 @@ def rnn(
     fused_activation_function: int,
     time_major: bool = True,
 ) -> Value:
+    _note_quantization(b, x, operands[0])
     steps = x[None] if x.rank == 2 else _swapped(x, time_major)
     activation = _activation(fused_activation_function)
     outputs, hidden = recurrent.rnn(b, steps, *operands, activation=activation)
@@ -278,6 +281,7 @@ def bidirectional_rnn(
     merge_outputs: bool,
 ) -> list[Value]:
     given, outputs = _present([x, *operands], 12), []
+    _note_quantization(b, x, given[1])
     auxiliary, has_weights = given[9], given[10] is not None
     require(auxiliary is None or has_weights or time_major, SECOND_INPUT, "batch-major inputs")
     activation = _activation(fused_activation_function)
