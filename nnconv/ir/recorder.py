@@ -22,6 +22,7 @@ from nnconv.ir.types import (
     DType,
     Quant,
     Shape,
+    broadcasts,
     computed_as,
 )
 from nnconv.ir.value import Alias, Value
@@ -161,7 +162,7 @@ class Recorder:
             folded = op.fold(*arrays, **attrs)
         else:
             if prod(shape) > _SMALL_FOLD:
-                self._check_growth(arrays, shape, dtype, source_size)
+                self._check_growth(op, arrays, results[0], source_size)
             with np.errstate(all="ignore"):
                 folded = op.fold(*arrays, **attrs)
         if len(results) > 1:
@@ -171,13 +172,15 @@ class Recorder:
         return (value,)
 
     def _check_growth(
-        self, arrays: Sequence[Array], shape: Shape, dtype: DType, source_size: int
+        self, op: OpDef, arrays: Sequence[Array], result: Result, source_size: int
     ) -> None:
         """Weights of any size may be worked on, but little may be made out of nothing."""
+        shape, dtype = result
         size = prod(shape)
         if all(unbroadcast(x).size < size for x in arrays):
             check_constant_size(shape, dtype.itemsize)
-        if size > _MOST_GROWTH * source_size:
+        is_broadcast = op is ops.tile and broadcasts(arrays[0].shape, shape)  # it takes no room
+        if size > _MOST_GROWTH * source_size and not is_broadcast:
             self._grown_bytes += size * dtype.itemsize
             if self._grown_bytes > MAX_GROWN_BYTES:
                 rule = f"constants made at conversion add up to {MAX_GROWN_BYTES >> 30} GiB at most"

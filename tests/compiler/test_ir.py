@@ -87,5 +87,6 @@ def test_constants_grown_from_nothing_share_one_budget(monkeypatch):
     for _ in range(4):
         weights, grown = b.tanh(weights), b.tanh(grown)
     b.tanh(weights)
+    b.const(1.0).broadcast_to((2**18,))
     with pytest.raises(Refusal, match="add up to"):
         b.tanh(grown)
