@@ -76,7 +76,8 @@ def _given_shape(
     name: str, given: Sequence[int], declared: DeclaredShape, resizable: bool
 ) -> Shape:
     if not all(isinstance(n, int | np.integer) and n > 0 for n in given):
-        raise InputError(f"input_shapes: the sizes of {name!r} must be positive, not {given}")
+        hint = "; give an empty input as an array with constants=" if 0 in given else ""
+        raise InputError(f"input_shapes: the sizes of {name!r} must be positive, not {given}{hint}")
     shape = tuple(map(int, given))
     if declared is not None and not _fits(shape, [None] * len(declared) if resizable else declared):
         raise InputError(f"input_shapes: {name!r} has shape {_text(declared)}, not {list(shape)}")

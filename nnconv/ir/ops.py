@@ -12,7 +12,6 @@ import numpy as np
 
 from nnconv.ir import folds, inference
 from nnconv.ir.axes import as_slices
-from nnconv.ir.axes import dilated as dilated
 from nnconv.ir.graph import OpDef
 from nnconv.ir.types import BOOL, F32, DType
 

@@ -39,9 +39,11 @@ def _is_minus_infinity(b: Builder, x: Value, depth: int) -> Value:
         return b.const(found if found.any() else False)
     if node is None or not depth:
         return b.equal(x, -inf)
-    if node.op is ops.add:
+    if node.op in (ops.add, ops.minimum, ops.maximum):
         first, second = (_is_minus_infinity(b, part, depth - 1) for part in node.inputs)
-        return first | second
+        return _both(first, second) if node.op is ops.maximum else first | second
+    if node.op is ops.sub or (node.op is ops.clip and node.attrs["low"] == -inf):
+        return _is_minus_infinity(b, node.inputs[0], depth - 1)
     if node.op is ops.select:
         condition, *choices = node.inputs
         chosen, other = (_is_minus_infinity(b, part, depth - 1) for part in choices)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nnconv.ir import ops
+from nnconv.ir.axes import dilated
 from nnconv.ir.graph import Graph, Node
 from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
@@ -110,7 +111,7 @@ def _patches(node: Node, x: Array) -> Array:
     else:
         strides, dilations = node.attrs["strides"], node.attrs["dilations"]
         padded = np.pad(x, [(0, 0), *node.attrs["pads"], (0, 0)])
-        extent = ops.dilated(node.inputs[1].shape[1:3], dilations)
+        extent = dilated(node.inputs[1].shape[1:3], dilations)
         windows = sliding_window_view(padded, extent, axis=(1, 2))
         windows = windows[:, :: strides[0], :: strides[1], :, :: dilations[0], :: dilations[1]]
     total = int(np.prod(windows.shape[:3]))

@@ -175,3 +175,12 @@ test_a_large_mean_is_taken_off_before_the_layer = table(
         x=f32(2, 8) * 0.01 + 120,
     ),
 )
+
+GUARDED = "a = Add(x, m) {} s = Softmax(h) n = IsNaN(s) y = Where(n, zero, s)"
+MASK = np.float32([[0, -np.inf, 0], [-np.inf] * 3])
+test_a_row_that_is_masked_altogether_is_zero = table(
+    *[
+        case(GUARDED.format(step), {29: None}, {"zero": 0.0}, x=f32(2, 3), m=MASK)
+        for step in ("h = Sub(a, x)", "h = Min(a, x)", "h = Max(a, m)", "h = Max(a, x)")
+    ]
+)
