@@ -15,6 +15,7 @@ from nnconv.frontends import torch
 from nnconv.frontends.options import ImportOptions, require_known
 from nnconv.frontends.source import import_source
 from nnconv.ir import ops
+from nnconv.ir.collector import collector_paused, release_graphs
 from nnconv.ir.graph import Graph
 from nnconv.ir.types import I8, U8
 from nnconv.lowering import Target, emit, legalize
@@ -122,6 +123,9 @@ def convert(
         del program  # and with it, its copies of weights
         with torch.same_random_state():
             program = quantize_graph(graph, level, settings, samples, progress)
+    weight_bytes = sum(x.const.nbytes for n in graph.nodes for x in n.inputs if x.const is not None)
+    del graph, lower
+    release_graphs(weight_bytes)
     if not allow_float:
         from nnconv.quantize.floats import refuse_floats
 
@@ -176,6 +180,7 @@ def _tied(graph: Graph, state: Mapping[str, str] | None) -> Graph:
     return tie_state(graph, state)
 
 
+@collector_paused()
 def _lower(graph: Graph, quantize: str | None, level: FeatureLevel) -> Program:
     graph = replace(graph, journal=graph.journal.copy())
     types = Counter(node.attrs["quant"].dtype for node in graph.nodes if node.op is ops.snap)

@@ -8,11 +8,11 @@ from nnconv.errors import InputError
 from nnconv.frontends import torch
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.options import ImportOptions
+from nnconv.ir.collector import collector_paused
 from nnconv.ir.graph import Graph
 
 
 def import_source(source: Any, example_inputs: Any, options: ImportOptions) -> Graph:
-    """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
     if torch.is_module(source):
         source = torch.export(source, example_inputs)
     elif isinstance(source, str | os.PathLike):
@@ -22,6 +22,12 @@ def import_source(source: Any, example_inputs: Any, options: ImportOptions) -> G
     elif not isinstance(source, bytes) and type(source).__name__ != "ModelProto":
         kinds = "a path, bytes, an onnx.ModelProto or a torch.nn.Module"
         raise InputError(f"the model must be {kinds}, not {type(source).__name__}")
+    return _import_file(source, options)
+
+
+@collector_paused()
+def _import_file(source: Any, options: ImportOptions) -> Graph:
+    """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
     if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
         from nnconv.frontends.tflite import import_tflite
 

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -90,3 +92,9 @@ def test_constants_grown_from_nothing_share_one_budget(monkeypatch):
     b.const(1.0).broadcast_to((2**18,))
     with pytest.raises(Refusal, match="add up to"):
         b.tanh(grown)
+
+
+def test_the_cycle_collector_is_left_as_it_was_found():
+    with pytest.raises(nnconv.UnsupportedError):
+        nnconv.convert(onnx_model("y = Exp(x)", {"x": f32(2)}), api_level=27)
+    assert gc.isenabled()
