@@ -1,5 +1,7 @@
 """Gathers the commands, and turns every way in which one can end into an exit status."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,8 @@ COMMANDS = ("convert", "run", "inspect", "verify", "ops", "deploy", "bench", "de
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0, with 1 for a failure, or with 2 for wrong usage."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # Spares the scans at exit, which take a tenth of a small conversion and free nothing of worth.
+    atexit.register(gc.freeze)
     # As an exception, it lets drafts and files on a phone be removed.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -10,6 +10,7 @@ import typer
 from nnconv.cli import flags, values
 from nnconv.cli.loading import check_outputs
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
+from nnconv.ir.collector import collector_paused
 
 _SUFFIX = ".nnapi"
 _VERIFIED_SAMPLES = 16
@@ -100,9 +101,10 @@ def convert(
         [out], [model, labels, *carried.values(), *(constants or []), *(calibration or [])]
     )
     files = SampleFiles(calibration, normalization) if calibration else None
-    from nnconv import conversion
-    from nnconv.reports.overview import overview_text
-    from nnconv.reports.risks import driver_risks
+    with collector_paused():  # importing the compiler makes many objects, and no garbage
+        from nnconv import conversion
+        from nnconv.reports.overview import overview_text
+        from nnconv.reports.risks import driver_risks
 
     options |= values.given(
         quantize=quantize and quantize.lower(),
