@@ -147,8 +147,7 @@ def conv_transpose(
         _, steps, ends, gaps = zip(Slide(1), *axes, strict=True)
         return conv_transpose(b, x[:, None], weights[:, None], bias, steps, ends, gaps)[:, 0]
     if len(axes) == 2 and weights.shape[-1] == x.shape[-1]:
-        for axis, slide in enumerate(axes, 1):
-            weights = spread(b, weights, axis, slide.dilation).along(axis, slice(slide.extent))
+        weights = with_holes(b, weights, [slide.dilation for slide in axes])
         return b.conv_transpose(x, weights, bias, strides, crops)
     pads = []
     for axis, slide in enumerate(axes, 1):
@@ -156,6 +155,14 @@ def conv_transpose(
         weights = weights.along(axis, slice(None, None, -1))
         pads.append((slide.extent - 1 - slide.pads[0], slide.extent - slide.stride - slide.pads[1]))
     return conv(b, x, weights, bias, [1] * len(axes), pads, dilations)
+
+
+def with_holes(b: Builder, weights: Value, dilations: Sizes) -> Value:
+    """A filter that does without dilation, having zeros between its taps."""
+    for axis, dilation in enumerate(dilations, 1):
+        extent = (weights.shape[axis] - 1) * dilation + 1
+        weights = spread(b, weights, axis, dilation).along(axis, slice(extent))
+    return weights
 
 
 def spread(b: Builder, x: Value, axis: int, step: int, fill: float = 0) -> Value:

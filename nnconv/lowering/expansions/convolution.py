@@ -6,6 +6,7 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import dilated
+from nnconv.ir.formulas.windows import with_holes
 from nnconv.ir.types import ImagePads, Pair
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer, expands
@@ -45,16 +46,7 @@ def without_dilation(
         whole = [(before, after + -(n + before + after) % d) for n, (before, after), d in sides]
         y = b.conv(b.space_to_batch(x, dilations, whole), weights, bias)
         return b.batch_to_space(y, dilations)[:, :rows, :columns]
-    return b.conv(x, _with_holes(b, weights, dilations), bias, strides, pads)
-
-
-def _with_holes(b: Legalizer, weights: Value, dilations: Pair) -> Value:
-    filters, rows, columns, depth = weights.shape
-    taps = weights.reshape(filters, rows, 1, columns, 1, depth)
-    gaps = [_NONE, _NONE, (0, dilations[0] - 1), _NONE, (0, dilations[1] - 1), _NONE]
-    spread = b.pad(taps, gaps).reshape(filters, rows * dilations[0], -1, depth)
-    rows, columns = dilated((rows, columns), dilations)
-    return spread[:, :rows, :columns]
+    return b.conv(x, with_holes(b, weights, dilations), bias, strides, pads)
 
 
 @expands(ops.conv)
