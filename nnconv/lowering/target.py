@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -40,12 +40,12 @@ class Target:
     def has_output(self, op: Op, index: int) -> bool:
         return self.has(op) and (OPERATIONS[op].outputs[index].since or self.level) <= self.level
 
-    @property
+    @cached_property
     def codes(self) -> DType:
         """The one type of all 8-bit data, since no operation mixes the two."""
         return I8 if self.signed and self.has(Op.CONV_2D, SIGNED) else U8
 
-    @property
+    @cached_property
     def eight_bit(self) -> OperandCode:
         return SIGNED if self.codes == I8 else UNSIGNED
 
@@ -53,12 +53,12 @@ class Target:
         shift = 0 if quant.dtype == self.codes else 128 if quant.dtype == I8 else -128
         return OperandType(self.eight_bit, shape, quant.scale, quant.zero_point + shift)
 
-    @property
+    @cached_property
     def concat_rescales(self) -> bool:
         parts = [Operand(OperandType(UNSIGNED, (1,), scale)) for scale in (1, 2)]
         return self._allows(Op.CONCATENATION, [*parts, scalar(0)], OperandType(UNSIGNED, (2,), 1))
 
-    @property
+    @cached_property
     def layers_refine(self) -> bool:
         """Whether a layer's result may have a finer scale than data times weights."""
         matrix, bias = OperandType(UNSIGNED, (1, 1), 1), OperandType(INT, (1,), 1)
@@ -74,7 +74,7 @@ class Target:
         inputs = [Operand(OperandType(FLOAT, (1, 1, 1, 1))), scalar(columns), scalar(rows)]
         return self._allows(Op.RESIZE_BILINEAR, inputs, OperandType(FLOAT, (1, rows, columns, 1)))
 
-    @property
+    @cached_property
     def has_plain_lstm(self) -> bool:
         """Whether LSTM's peepholes and projection may be omitted."""
         matrix, vector = Operand(OperandType(FLOAT, (1, 1))), Operand(OperandType(FLOAT, (1,)))

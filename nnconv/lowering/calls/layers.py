@@ -79,21 +79,18 @@ def pool(site: Site, x: Value, *, window: Pair, strides: Pair, pads: ImagePads) 
 @calls(ops.dense)
 def dense(site: Site, x: Value, weights: Value, bias: Value) -> Iterator[Call]:
     (units, depth), rows = weights.shape, x.size // x.shape[-1]
+    is_per_channel = weights.quant and weights.quant.axis is not None
+    if is_per_channel and x.quant and weights.const is not None:
+        # Only a convolution takes per-channel weights. It reads an image as it is, with no RESHAPE.
+        held = site.storage.any_type(x).shape
+        is_image = len(held) == 4 and held[3] == depth and not site.is_held_as(x, (rows, depth))
+        image = held if is_image else (1, 1, rows, depth)
+        filters = Use(weights, (units, 1, 1, depth))
+        inputs: list[Argument] = [Use(x, image), filters, Bias(bias), PaddingCode.VALID.value, 1, 1]
+        yield Call(Op.CONV_2D, [*inputs, site.activation], site.result((*image[:3], units)))
     # Some Snapdragon drivers are wrong on an input of any rank but 2.
     matrix: list[Argument] = [Use(x, (rows, depth)), weights, Bias(bias), site.activation]
-    as_matrix = Call(Op.FULLY_CONNECTED, matrix, site.result((rows, units)))
-    if weights.const is None:
-        yield as_matrix
-        return
-    # A 1 × 1 convolution takes per-channel weights, and images without a RESHAPE.
-    held = site.storage.any_type(x).shape
-    is_image = len(held) == 4 and held[3] == depth and not site.is_held_as(x, (rows, depth))
-    image = held if is_image else (1, 1, rows, depth)
-    filters = Use(weights, (units, 1, 1, depth))
-    inputs: list[Argument] = [Use(x, image), filters, Bias(bias), PaddingCode.VALID.value, 1, 1]
-    as_image = Call(Op.CONV_2D, [*inputs, site.activation], site.result((*image[:3], units)))
-    is_per_channel = bool(weights.quant and weights.quant.axis is not None and x.quant)
-    yield from (as_image, as_matrix) if is_per_channel else (as_matrix,)
+    yield Call(Op.FULLY_CONNECTED, matrix, site.result((rows, units)))
 
 
 @calls(ops.matmul)

@@ -16,7 +16,7 @@ _MANY_PRODUCTS = 64
 def matmul(b: Legalizer, x: Value, y: Value) -> Value | None:
     (rows, depth), columns = x.shape[-2:], y.shape[-1]
     batch = broadcast_shapes((x.shape[:-2], y.shape[:-2]))
-    count, is_native = prod(batch), b.has(Op.BATCH_MATMUL, x if x.const is None else y)
+    is_native = b.has(Op.BATCH_MATMUL, x if x.const is None else y)
     if depth == 1:
         return x * y
     if x.const is not None and prod(x.shape[:-2]) == 1:
