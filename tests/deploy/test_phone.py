@@ -1,11 +1,13 @@
 """The commands that use a phone, through the real adb and a stand-in daemon."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -31,12 +33,19 @@ def eventually(condition):
         time.sleep(0.02)
 
 
+def free_port():
+    """Below the ephemeral ports: on one of those, adb's first try can connect to itself."""
+    for port in range(20_000 + os.getpid() % 10_000, 32_768):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    pytest.fail("no port is free")
+
+
 @pytest.fixture
 def plug(tmp_path_factory, monkeypatch, echo_library):
     """Start a private adb server that looks for nothing, and give a way to connect a phone."""
     adb = need_program("adb")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     for name in "ADB_MDNS", "ADB_USB", "ADB_EMU":
         monkeypatch.setenv(name, "0")
     for name in "ANDROID_SERIAL", "ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_ADDRESS":
