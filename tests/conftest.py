@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("tests.harness")
+pytest_plugins = ["tests.runtimes"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

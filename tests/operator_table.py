@@ -15,12 +15,12 @@ import pytest
 
 import nnconv
 from nnconv.conversion import convert
+from nnconv.conversion.remedies import API_LEVELS
 from nnconv.frontends import onnx as onnx_frontend
 from nnconv.frontends import tflite as tflite_frontend
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.lowering import UNUSED_OPERATIONS
-from nnconv.remedies import API_LEVELS
 from nnconv.reports.layers import layers_of
 from nnconv.reports.operators import operators_markdown
 from nnconv.spec.checks import first_level

@@ -64,7 +64,7 @@ def bench(
         sample = generate_inputs(loaded)
     with phone_if_asked(phone, serial, runner) as target:
         if target:
-            from nnconv.trial import time_on_phone
+            from nnconv.verification.phone import time_on_phone
 
             timing = time_on_phone(target, loaded, sample, runs, warmup, **options)
         else:

@@ -72,8 +72,8 @@ def deploy(
     from nnconv.data.generated import generate_inputs
     from nnconv.data.samples import SampleFiles
     from nnconv.deploy.phone import connect
-    from nnconv.reports.trial import trial_text
-    from nnconv.trial import try_on_phone
+    from nnconv.reports.phone import trial_text
+    from nnconv.verification.phone import try_on_phone
 
     loaded = load_program(program)
     files = SampleFiles(inputs or (), values.normalization(mean, std, bgr))

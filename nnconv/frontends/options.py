@@ -68,7 +68,7 @@ def declare_input(
             raise Refusal("an input cannot be empty", f"shape {list(shape)}", _sizing(name, shape))
         return b.input(shape, dtype)
     except Refusal as refusal:
-        b.journal.blockers.append(Blocker(name, "input", *refusal.args))
+        b.diagnostics.blockers.append(Blocker(name, "input", *refusal.args))
         return None
 
 

@@ -45,12 +45,13 @@ def loop(
 
 def _closed(b: Builder, body: Body, given: Sequence[Value], live: Sequence[Value]) -> Graph:
     """The body's graph, with an input for each value that is `live`."""
-    inner = type(b)(b.journal)
-    inner.origin = b.origin
+    inner = type(b)()
+    inner.origin, inner.diagnostics = b.origin, b.diagnostics
     parameters = [inner.input(x.shape, x.dtype) for x in live]
     by_outer = dict(zip(live, parameters, strict=True))
     results = body(inner, *[by_outer.get(x, x) for x in given])
-    return inner.finish(map(terminal, parameters), map(terminal, results))
+    graph = inner.finish(map(terminal, parameters), map(terminal, results))
+    return replace(graph, blockers=(), notices=())
 
 
 def _results(body: Graph) -> list[Value]:

@@ -13,7 +13,7 @@ from nnconv.errors import ModelError
 from nnconv.ir import bodies, ops
 from nnconv.ir.graph import OpDef
 from nnconv.ir.recorder import Recorder, check_constant_size
-from nnconv.ir.types import F32, I32, Pair, Quant, broadcasts, computed_as, with_rank
+from nnconv.ir.types import BOOL, F32, I32, Pair, Quant, broadcasts, computed_as, with_rank
 from nnconv.ir.value import Like, Value
 
 Axes = int | Iterable[int] | None
@@ -29,7 +29,13 @@ def _unary(op: OpDef) -> Callable[[Builder, Value], Value]:
 
 
 def _binary(op: OpDef) -> Callable[[Builder, Like, Like], Value]:
-    return lambda b, x, y: b.apply_all(op, b.alike(x, y), {})[0]
+    def apply(b: Builder, x: Like, y: Like) -> Value:
+        x, y = b.alike(x, y)
+        if x.dtype != y.dtype and BOOL in (x.dtype, y.dtype):  # it counts as 0 or 1
+            x, y = (x.astype(y.dtype), y) if x.dtype == BOOL else (x, y.astype(x.dtype))
+        return b.apply_all(op, (x, y), {})[0]
+
+    return apply
 
 
 def _reduction(op: OpDef) -> Callable[..., Value]:
@@ -123,12 +129,14 @@ class Builder(Recorder):
         """
         return self.apply(ops.cast, x, dtype=computed_as(dtype), fits=fits)
 
-    def snap(self, x: Value, quant: Quant) -> Value:
+    def fake_quantize(self, x: Value, quant: Quant) -> Value:
         """Round real numbers to a grid: a quantize/dequantize pair."""
-        return self.apply(ops.snap, x, quant=quant)
+        return self.apply(ops.fake_quantize, x, quant=quant)
+
+    snap = fake_quantize  # its name in the first release
 
     def quantize(self, x: Value, quant: Quant) -> Value:
-        return self.apply(ops.encode, self.snap(x, quant), quant=quant)
+        return self.apply(ops.encode, self.fake_quantize(x, quant), quant=quant)
 
     def dequantize(self, codes: Value, quant: Quant) -> Value:
         """Real numbers that remember their grid, constants too."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import networkx as nx
 
 from nnconv.errors import Blocker, ModelError
+from nnconv.ir.diagnostics import LayerNotice
 from nnconv.ir.types import Array, DType, Quant, Shape
 
 if TYPE_CHECKING:
@@ -89,33 +90,20 @@ class StateVariable(NamedTuple):
     initial: Array
 
 
-@dataclass
-class Journal:
-    """What one conversion has to tell the user. `notices` maps (kind, text) to layer names."""
-
-    blockers: list[Blocker] = field(default_factory=list)
-    notices: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict)
-    metadata: dict[str, bytes] = field(default_factory=dict)
-
-    def copy(self) -> "Journal":
-        notices = {key: dict(layers) for key, layers in self.notices.items()}
-        return Journal(list(self.blockers), notices, dict(self.metadata))
-
-    def notice(self, kind: str, text: str, layer: str = "") -> None:
-        layers = self.notices.setdefault((kind, text), {})
-        if layer:
-            layers[layer] = None
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """`nodes` are all needed, and in an order in which they can run."""
+    """`nodes` are all needed, and in an order in which they can run.
+
+    `blockers` and `notices` are those of all passes so far, for its bodies too.
+    """
 
     inputs: tuple[Terminal, ...]
     outputs: tuple[Terminal, ...]
     states: tuple[StateVariable, ...]
     nodes: tuple[Node, ...]
-    journal: Journal
+    blockers: tuple[Blocker, ...] = ()
+    notices: tuple[LayerNotice, ...] = ()
+    metadata: Mapping[str, bytes] = field(default_factory=dict)
 
     @cached_property
     def digraph(self) -> "nx.DiGraph[Any]":

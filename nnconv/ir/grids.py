@@ -15,7 +15,7 @@ _TRACEABLE = (ops.reshape, ops.slice_, ops.gather, ops.tile)
 
 
 def grid_of(op: OpDef, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> Quant | None:
-    if op is ops.snap or op is ops.decode:
+    if op is ops.fake_quantize or op is ops.decode:
         return attrs["quant"]
     quant = inputs[0].quant if inputs else None
     if quant is None:

@@ -75,8 +75,8 @@ cast = OpDef(
 )
 
 # A quantize/dequantize pair as one node: it rounds real numbers to a grid.
-snap = OpDef(
-    "snap",
+fake_quantize = OpDef(
+    "fake_quantize",
     lambda x, quant: inference.gridded(x, quant, F32),
     lambda x, quant: quant.rounded(x),
     elementwise=True,

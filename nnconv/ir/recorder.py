@@ -9,7 +9,8 @@ import numpy as np
 from nnconv.errors import Blocker, ModelError, Refusal
 from nnconv.ir import ops
 from nnconv.ir.axes import unbroadcast
-from nnconv.ir.graph import Graph, Journal, Node, OpDef, Origin, Result, StateVariable, Terminal
+from nnconv.ir.diagnostics import Diagnostics
+from nnconv.ir.graph import Graph, Node, OpDef, Origin, Result, StateVariable, Terminal
 from nnconv.ir.grids import grid_of
 from nnconv.ir.shortcuts import SHORTCUTS
 from nnconv.ir.types import (
@@ -55,8 +56,10 @@ def check_constant_size(shape: Sequence[int], itemsize: int = 4) -> None:
 class Recorder:
     """Collects the nodes of one graph. Each is stamped with the current `origin`."""
 
-    def __init__(self, journal: Journal | None = None) -> None:
-        self.journal = Journal() if journal is None else journal
+    def __init__(self, old: Graph | None = None) -> None:
+        """`old` is the graph that is being rebuilt, whose diagnostics and metadata are kept."""
+        self.diagnostics = Diagnostics(old.blockers, old.notices) if old else Diagnostics()
+        self.metadata = dict(old.metadata) if old else {}
         self.origin = Origin("", "")
         self._builder = cast("Builder", self)
         self._grown_bytes = 0
@@ -91,7 +94,7 @@ class Recorder:
 
     def notice(self, kind: str, text: str) -> None:
         """Tell the user something of the current source node. `Notice` lists the kinds."""
-        self.journal.notice(kind, text, self.origin.name)
+        self.diagnostics.notice(kind, text, self.origin.name)
 
     def block(
         self, refusal: Refusal, inputs: Iterable[Value] = (), results: Sequence[Result] = ()
@@ -99,7 +102,7 @@ class Recorder:
         """Refuse the current source node, and give stand-ins of these shapes and types."""
         name, operator, _ = self.origin
         blocker = Blocker(name, operator, refusal.rule, refusal.found, refusal.remedy)
-        self.journal.blockers.append(blocker)
+        self.diagnostics.blockers.append(blocker)
         live = tuple([x for x in inputs if x.const is None])
         return self.record(ops.opaque, live, {"results": tuple(results), "blocker": blocker})
 
@@ -137,7 +140,7 @@ class Recorder:
         results: Sequence[Result] | None = None,
     ) -> tuple[Value, ...]:
         """Add the node as it stands, unless an equal one is there."""
-        key = (op, *[x.key or x for x in inputs], *attrs.values())
+        key = (op, *[x.key or x for x in inputs], *attrs.items())
         if (made := self._made.get(key)) is not None:
             return made
         if len(self._nodes) >= MAX_NODES:
@@ -202,7 +205,8 @@ class Recorder:
                 needed.update([x.node for x in node.inputs])
         # Constants keep their builder alive, so it must not keep replaced weights alive in turn.
         self._nodes, self._made = [], {}
-        return Graph(tuple(inputs), outputs, states, tuple(reversed(kept)), self.journal)
+        told = tuple(self.diagnostics.blockers), tuple(self.diagnostics.notices)
+        return Graph(tuple(inputs), outputs, states, tuple(reversed(kept)), *told, self.metadata)
 
 
 def terminal(value: Value, name: str = "", dtype: DType | None = None) -> Terminal:

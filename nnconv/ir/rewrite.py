@@ -16,7 +16,7 @@ class Rewriter:
 
     def __init__(self, graph: Graph, builder: Builder | None = None) -> None:
         self.graph = graph
-        self.b = builder or Builder(graph.journal)
+        self.b = builder or Builder(graph)
         self.renewed: dict[Value, Value] = {}
 
     def enter(self, old: Terminal) -> Terminal:
@@ -51,11 +51,15 @@ class Rewriter:
         if node.op is ops.opaque:
             return self.b.record(node.op, inputs, attrs)
         if node.op is ops.if_ or node.op is ops.while_:
-            bodies = {name: replace(g, journal=self.b.journal) for name, g in attrs.items()}
-            attrs = {name: self.rewrite_body(body) for name, body in bodies.items()}
+            attrs = {name: self._new_body(body) for name, body in attrs.items()}
         is_alike = not changes and [x.shape for x in inputs] == [x.shape for x in node.inputs]
         results = [(y.shape, y.dtype) for y in node.outputs] if is_alike else None
         return self.b.apply_all(node.op, inputs, attrs, results)
+
+    def _new_body(self, old: Graph) -> Graph:
+        body = self.rewrite_body(old)
+        self.b.diagnostics.add(body.blockers, body.notices)
+        return replace(body, blockers=(), notices=())
 
     def visit(self, node: Node) -> None:
         renewed = self.renewed

@@ -113,14 +113,14 @@ def _clip(b: "Builder", x: Value, low: float, high: float) -> Value | None:
     return None
 
 
-def _snap(b: "Builder", x: Value, quant: Quant) -> Value | None:
+def _fake_quantize(b: "Builder", x: Value, quant: Quant) -> Value | None:
     if x.quant == quant:
         return x
     if (node := x.made_by(ops.clip)) and quant.axis is None:
         # Saturation already does a clip whose bounds round to the ends of the grid.
         (bottom, top), half = quant.bounds, 0.499 * quant.scale
         if node.attrs["low"] < bottom + half and node.attrs["high"] > top - half:
-            return b.snap(node.inputs[0], quant)
+            return b.fake_quantize(node.inputs[0], quant)
     return None
 
 
@@ -187,7 +187,7 @@ SHORTCUTS: dict[OpDef, Shortcut] = {
     ops.resize_nearest: _on_reals(ops.resize_nearest),
     ops.cast: _cast,
     ops.clip: _clip,
-    ops.snap: _snap,
+    ops.fake_quantize: _fake_quantize,
     ops.decode: _decode,
     ops.select: _select,
     ops.add: _binary(ops.add, 0, commutes=True),

@@ -10,7 +10,7 @@ from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node
 from nnconv.ir.value import Value
 
-_HULL = (ops.concat, ops.select, ops.reduce_mean, ops.cast, ops.snap)
+_HULL = (ops.concat, ops.select, ops.reduce_mean, ops.cast, ops.fake_quantize)
 _PRODUCTS = (ops.matmul, ops.dense, ops.conv, ops.depthwise_conv)
 _LARGEST_SCANNED = 2**20  # a larger float constant is weights, whose bounds nothing needs
 
@@ -116,7 +116,7 @@ def _gain(product: Node, weights_span: Span) -> float:
 
 def _bounds(node: Node, spans: list[Span]) -> tuple[float, float]:
     op, attrs, x, y = node.op, node.attrs, spans[0], spans[-1]
-    if op is ops.snap or (op is ops.cast and node.output.dtype.itemsize <= 2):
+    if op is ops.fake_quantize or (op is ops.cast and node.output.dtype.itemsize <= 2):
         return -inf, inf  # it may round or wrap; the result's type bounds it
     if op.moves or op in _HULL:
         fills = [attrs["fill"]] if attrs.get("mode") == "constant" else []

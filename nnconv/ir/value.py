@@ -5,6 +5,8 @@ from math import prod
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from nnconv.errors import ModelError, Refusal
 from nnconv.ir.types import Array, DType, Quant, Shape
 
@@ -23,10 +25,15 @@ class Alias(NamedTuple):
     axes: tuple[int, ...]
 
 
+def _is_data(item: object) -> bool:
+    return isinstance(item, Value | int | float | list | np.ndarray | np.generic)
+
+
 class Value:
     """A constant has `const`, a computed value has `node`, and an input has neither.
 
-    `quant` says that a float value is known to lie on that grid. `==` compares identity.
+    `quant` says that a float value is known to lie on that grid. `==` compares elements, as in
+    numpy, so tell values apart with `is`, or keep them in sets and dicts.
     """
 
     __slots__ = (
@@ -65,7 +72,20 @@ class Value:
         return f"{kind}:{self.dtype}{list(self.shape)}{'q' * bool(self.quant)}"
 
     def __bool__(self) -> bool:
-        raise TypeError("a tensor has no truth value; compare it with None")
+        raise TypeError(
+            "a tensor has no truth value at conversion; choose with b.select(condition, x, y), "
+            "or test for an absent input with `is None`"
+        )
+
+    def __eq__(self, other: Any) -> "Value":  # type: ignore[override]
+        return self._builder_with(other).equal(self, other) if _is_data(other) else NotImplemented
+
+    def __ne__(self, other: Any) -> "Value":  # type: ignore[override]
+        if not _is_data(other):
+            return NotImplemented
+        return self._builder_with(other).not_equal(self, other)
+
+    __hash__ = object.__hash__
 
     @property
     def is_float(self) -> bool:

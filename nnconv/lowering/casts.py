@@ -1,4 +1,4 @@
-"""Casts and snaps. They change how a value is held, and often need no operation."""
+"""Casts and roundings to a grid. They change how a value is held, and often need no operation."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import OperandType
 
 
-def write_snap(storage: Storage, x: Value, y: Value) -> None:
+def write_fake_quantize(storage: Storage, x: Value, y: Value) -> None:
     assert y.quant
     type = storage.any_type(x)
     index = storage.fetch(x, type if type.scale else OperandType(FLOAT, type.shape))

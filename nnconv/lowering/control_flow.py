@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def write_control_flow(outer: "Emitter", node: Node) -> None:
-    storage, writer, blockers = outer.storage, outer.writer, outer.graph.journal.blockers
+    storage, writer, blockers = outer.storage, outer.writer, outer.diagnostics.blockers
     op = Op.IF if node.op is ops.if_ else Op.WHILE
     if not outer.target.has(op):
         found = "its condition depends on the model's inputs"
@@ -44,7 +44,7 @@ def _body(outer: "Emitter", graph: Graph) -> Model:
     for terminal in inner.graph.outputs:
         with inner.blaming(outer.writer.origin):
             inner.output(terminal.value, _plain_type(terminal.value))
-    input_bounds(inner.graph, inner.storage.limits, can_check=False)
+    input_bounds(inner.graph, inner.storage.limits, outer.diagnostics, can_check=False)
     outer.writer.level = max(outer.writer.level, inner.writer.level)
     return inner.finish(inputs, is_body=True)
 

@@ -16,7 +16,7 @@ from nnconv.ir.value import Value
 from nnconv.lowering.constants import grid_for
 from nnconv.lowering.expansions.reductions import as_windows
 from nnconv.lowering.precision import NodeTest
-from nnconv.lowering.rounding import coming_grids
+from nnconv.lowering.rounding import downstream_grids
 from nnconv.lowering.target import Target
 
 TAKES_ACTIVATION = frozenset(
@@ -32,13 +32,13 @@ _LARGEST_BIAS = 2**30  # the other half of an int32 is left for the sum of produ
 
 
 def prepare_eight_bit(graph: Graph, target: Target, in_float: NodeTest) -> Graph:
-    return _Preparer(graph, target, in_float).run() if ops.snap in graph.ops else graph
+    return _Preparer(graph, target, in_float).run() if ops.fake_quantize in graph.ops else graph
 
 
 class _Preparer(Rewriter):
     def __init__(self, graph: Graph, target: Target, in_float: NodeTest) -> None:
         super().__init__(graph)
-        self.target, self.in_float, self.grids = target, in_float, coming_grids(graph)
+        self.target, self.in_float, self.grids = target, in_float, downstream_grids(graph)
 
     def enter(self, old: Terminal) -> Terminal:
         """A float input that is quantized at once is quantized at the boundary."""
@@ -57,13 +57,13 @@ class _Preparer(Rewriter):
         reader = self.graph.sole_reader(node.output)
         is_fused = reader and reader.op is ops.clip and y.made_by(*TAKES_ACTIVATION)
         keeps_its_grid = y.quant and node.op.moves
-        return y if is_fused or keeps_its_grid else self.b.snap(y, quant)
+        return y if is_fused or keeps_its_grid else self.b.fake_quantize(y, quant)
 
     def _in_8_bits(self, node: Node, inputs: tuple[Value, ...], quant: Quant) -> Value:
         x, op, y = inputs[0], node.op, None
         if op is ops.concat and len({part.quant for part in inputs}) > 1:
             rescales = self.target.concat_rescales
-            parts = [p if p.quant and rescales else self.b.snap(p, quant) for p in inputs]
+            parts = [p if p.quant and rescales else self.b.fake_quantize(p, quant) for p in inputs]
             y = self.b.concat(parts, node.attrs["axis"])
         elif op is ops.mul:
             y = self._no_finer_than_product(self.copy(node, *inputs)[0], inputs, quant)
@@ -106,7 +106,9 @@ class _Preparer(Rewriter):
         product = prod([grid.scale if grid and grid.is_plain else 0 for grid in grids])
         if not quant.scale <= product * _JUST_ABOVE < quant.scale * _WIDEST_RESCALE:
             return y
-        return self.b.snap(y, Quant.of(quant.dtype, product * _JUST_ABOVE, quant.zero_point))
+        return self.b.fake_quantize(
+            y, Quant.of(quant.dtype, product * _JUST_ABOVE, quant.zero_point)
+        )
 
     def _pool(self, x: Value, quant: Quant, window: Pair, strides: Pair, pads: ImagePads) -> Value:
         b, fits = self.b, self.target.pools_in_8_bits(window)
@@ -114,9 +116,9 @@ class _Preparer(Rewriter):
             return self._weighted_sum(x, quant, window, strides, 1 / prod(window))
         if not fits and x.quant:
             rows = b.average_pool(x, (window[0], 1), (strides[0], 1), (pads[0], (0, 0)))
-            x, window, strides = b.snap(rows, x.quant), (1, window[1]), (1, strides[1])
+            x, window, strides = b.fake_quantize(rows, x.quant), (1, window[1]), (1, strides[1])
             pads = ((0, 0), pads[1])
-        return b.snap(b.average_pool(x, window, strides, pads), quant)
+        return b.fake_quantize(b.average_pool(x, window, strides, pads), quant)
 
     def _weighted_sum(
         self, x: Value, quant: Quant, window: Pair, strides: Pair, weight: float
@@ -135,7 +137,7 @@ class _Preparer(Rewriter):
         weights = b.const(np.full(shape, grid.scale, F32), quant=grid)
         attrs = {"strides": (1, 1) if is_slim else strides, "pads": NO_PADS, "dilations": (1, 1)}
         op = ops.conv if is_slim else ops.depthwise_conv
-        y = b.snap(b.apply(op, x, weights, b.full(shape[3:], 0), **attrs), quant)
+        y = b.fake_quantize(b.apply(op, x, weights, b.full(shape[3:], 0), **attrs), quant)
         return y.reshape(batch, 1, 1, channels) if is_slim else y
 
 
@@ -149,4 +151,4 @@ def _with_room_for_bias(b: Builder, node: Node, x: Value, weights: Value, bias: 
     if grid.axis not in (None, axis) or not (least > np.array(grid.scales, F32)).any():
         return weights
     scales = np.maximum(grid.scales, least.max() if grid.axis is None else least)
-    return b.snap(weights, Quant.of(grid.dtype, scales, grid.zero_points, axis))
+    return b.fake_quantize(weights, Quant.of(grid.dtype, scales, grid.zero_points, axis))

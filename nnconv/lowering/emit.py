@@ -1,11 +1,13 @@
 """From a legal graph to a `Program`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from nnconv.errors import UnsupportedError
 from nnconv.ir.builder import Builder
+from nnconv.ir.diagnostics import Diagnostics, LayerNotice
 from nnconv.ir.graph import Graph, Origin, StateVariable, Terminal
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
@@ -30,7 +32,8 @@ def emit(
     `in_float` holds is not computed in 8 bits, even between two grids.
     """
     provenance: dict[Model, Provenance] = {}
-    emitter = Emitter(_with_an_input(graph), target, Precision(in_half, in_float), provenance)
+    diagnostics, precision = Diagnostics(), Precision(in_half, in_float)
+    emitter = Emitter(_with_an_input(graph), target, precision, provenance, diagnostics)
     graph, storage, operands = emitter.graph, emitter.storage, emitter.writer.operands
     emitter.write_nodes()
     outputs, states = [], []
@@ -43,23 +46,23 @@ def emit(
         with emitter.blaming(_origin(state.name, state.updated)):
             states.append(_write_state(emitter, state))
     entries = [emitter.entry(t.value) for t in graph.inputs]
-    bounds = input_bounds(graph, storage.limits, can_check=True)
-    journal = graph.journal
-    if journal.blockers:
-        raise UnsupportedError(journal.blockers)
+    bounds = input_bounds(graph, storage.limits, diagnostics, can_check=True)
+    if diagnostics.blockers:
+        raise UnsupportedError(diagnostics.blockers)
     inputs = []
     for terminal, index in zip(graph.inputs, entries, strict=True):
         bound = bounds.get(terminal.value)
         inputs.append(input_port(terminal, operands[index].type, bound))
         if bound is not None:
             text = f"input {terminal.name!r} is held to ±{bound:,}, so that integers stay exact"
-            journal.notice("integer", text)
+            diagnostics.notice("integer", text)
     carried = [value for value, (limit, _) in storage.limits.items() if limit == EXACT_IN_FLOAT]
     if any(value.dtype.itemsize > 1 and value.const is None for value in carried):
-        journal.notice("integer", "integers are carried in float32, so float16 must not stand in")
+        diagnostics.notice(
+            "integer", "integers are carried in float32, so float16 must not stand in"
+        )
     model = emitter.finish(entries + [emitter.entry(state.current) for state in graph.states])
     check_graph(model)
-    notices = [Notice(kind, text, tuple(names)) for (kind, text), names in journal.notices.items()]
     return Program(
         model=model,
         feature_level=emitter.writer.level,
@@ -67,9 +70,16 @@ def emit(
         outputs=tuple(outputs),
         states=tuple(states),
         provenance=provenance,
-        notices=tuple(notices),
-        metadata=dict(journal.metadata),
+        notices=_grouped(diagnostics.notices),
+        metadata=dict(graph.metadata),
     )
+
+
+def _grouped(notices: Iterable[LayerNotice]) -> tuple[Notice, ...]:
+    layers: dict[tuple[str, str], list[str]] = {}
+    for kind, text, layer in notices:
+        layers.setdefault((kind, text), []).extend([layer] if layer else [])
+    return tuple([Notice(*about, tuple(names)) for about, names in layers.items()])
 
 
 def _with_an_input(graph: Graph) -> Graph:

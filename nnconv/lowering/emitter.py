@@ -7,9 +7,10 @@ import numpy as np
 
 from nnconv.errors import Blocker, Refusal
 from nnconv.ir import ops
+from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Graph, Node, Origin
 from nnconv.ir.value import Value
-from nnconv.lowering.casts import write_cast, write_snap
+from nnconv.lowering.casts import write_cast, write_fake_quantize
 from nnconv.lowering.control_flow import write_control_flow
 from nnconv.lowering.eight_bit import prepare_eight_bit
 from nnconv.lowering.precision import Precision
@@ -24,7 +25,7 @@ from nnconv.spec.partitioning import starts_on_constants
 
 
 class Emitter:
-    """Faults go to the graph's journal as blockers, and leave a model that must not be used."""
+    """Faults go to `diagnostics` as blockers, and leave a model that must not be used."""
 
     def __init__(
         self,
@@ -32,10 +33,13 @@ class Emitter:
         target: Target,
         precision: Precision,
         provenance: dict[Model, Provenance],
+        diagnostics: Diagnostics,
     ) -> None:
         self.graph = graph = prepare_eight_bit(graph, target, precision.in_float)
         self.target, self.precision, self.provenance = target, precision, provenance
-        self.writer = ModelWriter(target)
+        self.diagnostics = diagnostics
+        diagnostics.add(graph.blockers, graph.notices)
+        self.writer = ModelWriter(target, diagnostics)
         self.storage = Storage(self.writer)
         self._selector = Selector(graph, self.storage, precision)
         self._outputs: list[int] = []
@@ -59,7 +63,7 @@ class Emitter:
     def _block(self, fault: Refusal | Violation) -> None:
         name, operator, _ = self.writer.origin
         remedy = fault.remedy if isinstance(fault, Refusal) else ""
-        self.graph.journal.blockers.append(Blocker(name, operator, fault.rule, fault.found, remedy))
+        self.diagnostics.blockers.append(Blocker(name, operator, fault.rule, fault.found, remedy))
 
     def write_nodes(self) -> None:
         for node in self.graph.nodes:
@@ -75,8 +79,8 @@ class Emitter:
     def _write(self, node: Node) -> None:
         if node.op is ops.reshape:
             self.storage.share(node.output, node.inputs[0])
-        elif node.op is ops.snap:
-            write_snap(self.storage, node.inputs[0], node.output)
+        elif node.op is ops.fake_quantize:
+            write_fake_quantize(self.storage, node.inputs[0], node.output)
         elif node.op is ops.cast:
             write_cast(self.storage, node.inputs[0], node.output, node.attrs["fits"])
         elif node.op is ops.if_ or node.op is ops.while_:
@@ -87,7 +91,7 @@ class Emitter:
             self._selector.write(node)
 
     def nested(self, body: Graph) -> "Emitter":
-        return Emitter(body, self.target, self.precision, self.provenance)
+        return Emitter(body, self.target, self.precision, self.provenance, self.diagnostics)
 
     def entry(self, value: Value) -> int:
         """The operand of an input, which even an unused one must have."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnconv.errors import Blocker
 from nnconv.ir import ops
+from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Graph, Node, Origin
 from nnconv.ir.spans import Span, Spans
 from nnconv.ir.value import Value
@@ -17,7 +18,9 @@ _INT32 = np.iinfo(np.int32)
 _BUILD_AN_INDEX = (ops.add, ops.mul, ops.reduce_sum, ops.select, ops.concat, ops.cast)
 
 
-def input_bounds(graph: Graph, limits: Limits, can_check: bool) -> dict[Value, int]:
+def input_bounds(
+    graph: Graph, limits: Limits, diagnostics: Diagnostics, can_check: bool
+) -> dict[Value, int]:
     """The largest size to allow in each input that needs a bound.
 
     What no bound can cure is refused, or told of if its range is simply not known.
@@ -38,12 +41,12 @@ def input_bounds(graph: Graph, limits: Limits, can_check: bool) -> dict[Value, i
             if spans[value].high > limit or spans[value].low < -limit - 1
         }
 
-    _tell_of_wrapping(graph, limits, entries)
+    _tell_of_wrapping(graph, limits, entries, diagnostics)
     if not excess({}):
         return {}
     hopeless = excess(dict.fromkeys(entries, 1))
     for value, span in hopeless.items():
-        _report(graph, span, *limits[value])
+        _report(diagnostics, span, *limits[value])
     limits = {value: limit for value, limit in limits.items() if value not in hopeless}
     bounds: dict[Value, int] = {}
     while found := excess(bounds):
@@ -56,7 +59,9 @@ def input_bounds(graph: Graph, limits: Limits, can_check: bool) -> dict[Value, i
     return bounds
 
 
-def _tell_of_wrapping(graph: Graph, limits: Limits, entries: list[Value]) -> None:
+def _tell_of_wrapping(
+    graph: Graph, limits: Limits, entries: list[Value], diagnostics: Diagnostics
+) -> None:
     """Below zero, a wide unsigned integer would become one that no NNAPI type holds."""
     unsigned = [x for x in limits if x.dtype.kind == "u" and x.dtype.itemsize > 2]
     if unsigned:
@@ -64,7 +69,7 @@ def _tell_of_wrapping(graph: Graph, limits: Limits, entries: list[Value]) -> Non
         for value in unsigned:
             if spans[value].low < 0:
                 text = "unsigned integers of 32 and 64 bits do not wrap around below zero"
-                graph.journal.notice("integer", text, limits[value][1].name)
+                diagnostics.notice("integer", text, limits[value][1].name)
 
 
 def _range_of(entry: Value, bound: float) -> tuple[float, float]:
@@ -91,12 +96,12 @@ def _only_indices(graph: Graph) -> set[Value]:
     return found
 
 
-def _report(graph: Graph, span: Span, limit: int, origin: Origin) -> None:
+def _report(diagnostics: Diagnostics, span: Span, limit: int, origin: Origin) -> None:
     exact = f"exact up to 2^{limit.bit_length()}"
     if span.size == inf:
         text = f"integers whose range is not known at conversion are {exact}"
-        graph.journal.notice("integer", text, origin.name)
+        diagnostics.notice("integer", text, origin.name)
     else:
         rule = f"at this API level, this operation's integers are {exact}"
         found = f"they may reach {span.size:.3g}"
-        graph.journal.blockers.append(Blocker(origin.name, origin.operator, rule, found, ""))
+        diagnostics.blockers.append(Blocker(origin.name, origin.operator, rule, found, ""))

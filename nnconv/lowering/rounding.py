@@ -9,11 +9,11 @@ from nnconv.ir.value import Value
 _MONOTONIC = (ops.concat, ops.clip, ops.maximum, ops.minimum)
 
 
-def coming_grids(graph: Graph) -> dict[Value, Quant]:
-    """Values that nothing sees before they are snapped, moved perhaps, to an 8-bit grid."""
+def downstream_grids(graph: Graph) -> dict[Value, Quant]:
+    """Values that nothing sees before they are rounded, moved perhaps, to an 8-bit grid."""
     grids: dict[Value, Quant] = {}
-    for node in reversed(graph.nodes) if ops.snap in graph.ops else ():
-        if node.op is ops.snap:
+    for node in reversed(graph.nodes) if ops.fake_quantize in graph.ops else ():
+        if node.op is ops.fake_quantize:
             quant = node.attrs["quant"] if node.attrs["quant"].is_plain else None
         elif node.op in _MONOTONIC or (node.op.moves and node.op is not ops.top_k):
             quant = grids.get(node.output)

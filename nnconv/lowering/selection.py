@@ -9,8 +9,8 @@ from nnconv.errors import Refusal
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node
 from nnconv.ir.value import Value
+from nnconv.lowering.calls.context import RULES, Bias, Call, CallContext, Memo, Use
 from nnconv.lowering.calls.elementwise import COMPARISONS
-from nnconv.lowering.calls.site import RULES, Bias, Call, Memo, Site, Use
 from nnconv.lowering.constants import constant, parameter, quantized_bias, quantized_type
 from nnconv.lowering.eight_bit import TAKES_ACTIVATION
 from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
@@ -33,7 +33,7 @@ _COARSEST_IMPOSED = 2.0
 
 
 class _Tail(NamedTuple):
-    """`result` is the node's output after a fused clip, and `rounded` that after a snap too."""
+    """`result` is the node's output after a fused clip, and `rounded` that after rounding too."""
 
     activation: int
     result: Value
@@ -46,16 +46,17 @@ class Selector:
         self.writer, self.target = storage.writer, storage.target
         self._memo = Memo()
         self._constants: dict[tuple[Value, OperandType], Operand] = {}
-        self._is_quantized = ops.snap in graph.ops
+        self._is_quantized = ops.fake_quantize in graph.ops
+        self._hybrid = {notice.layer for notice in graph.notices if notice.kind == "hybrid"}
 
     def write(self, node: Node) -> None:
         tail = self._tail(node)
         faults: dict[OperandCode, Violation] = {}
         for code in self._codes(node):
-            site = Site(self.graph, self.storage, node, code, tail.activation, self._memo)
-            for call in RULES[node.op](site, *node.inputs, **node.attrs):
+            ctx = CallContext(self.graph, self.storage, node, code, tail.activation, self._memo)
+            for call in RULES[node.op](ctx, *node.inputs, **node.attrs):
                 try:
-                    self._write(site, call, tail)
+                    self._write(ctx, call, tail)
                 except Violation as violation:
                     faults.setdefault(code, violation)
                 else:
@@ -74,7 +75,7 @@ class Selector:
             result = reader.output
             reader = self.graph.sole_reader(result)
         return _Tail(
-            activation, result, reader.output if reader and reader.op is ops.snap else None
+            activation, result, reader.output if reader and reader.op is ops.fake_quantize else None
         )
 
     def _codes(self, node: Node) -> list[OperandCode]:
@@ -94,25 +95,25 @@ class Selector:
         return codes
 
     def _tell_of_float(self, node: Node, fault: Violation | None) -> None:
-        journal, layer = self.graph.journal, node.origin.name
+        diagnostics, layer = self.writer.diagnostics, node.origin.name
         if self._is_quantized:
-            journal.notice("float", fault.rule if fault else "its input is not quantized", layer)
-        elif node.op in _WEIGHTED and node.inputs[1].quant:
-            told = [layers for (kind, _), layers in journal.notices.items() if kind == "hybrid"]
-            if not any(layer in layers for layers in told):
-                journal.notice("hybrid", _HYBRID, layer)
+            diagnostics.notice(
+                "float", fault.rule if fault else "its input is not quantized", layer
+            )
+        elif node.op in _WEIGHTED and node.inputs[1].quant and layer not in self._hybrid:
+            diagnostics.notice("hybrid", _HYBRID, layer)
 
-    def _write(self, site: Site, call: Call, tail: _Tail) -> None:
-        storage, writer, node = self.storage, self.writer, site.node
+    def _write(self, ctx: CallContext, call: Call, tail: _Tail) -> None:
+        storage, writer, node = self.storage, self.writer, ctx.node
         operands: list[Operand] = []
         values: list[Value | None] = []
         for argument in call.inputs:
-            value, operand = self._operand(site, argument, operands)
+            value, operand = self._operand(ctx, argument, operands)
             values.append(value)
             operands.append(operand)
         outputs = call.outputs or [Use(y) for y in node.outputs]
-        data = next(o.type for o in operands if o.type.code is site.code)
-        types = [self._output_type(site, call.op, use, data, tail) for use in outputs]
+        data = next(o.type for o in operands if o.type.code is ctx.code)
+        types = [self._output_type(ctx, call.op, use, data, tail) for use in outputs]
         level = writer.check(call.op, operands, types)
         indices = [
             self._index(call.op, value, operand)
@@ -132,20 +133,20 @@ class Selector:
         return self.writer.constant(operand)
 
     def _operand(
-        self, site: Site, argument: object, before: list[Operand]
+        self, ctx: CallContext, argument: object, before: list[Operand]
     ) -> tuple[Value | None, Operand]:
         """The operand for an argument, with the value to fetch for it unless it is constant."""
         if isinstance(argument, Value):
             argument = Use(argument)
         elif isinstance(argument, Bias):
-            if site.code in _EIGHT_BIT:
+            if ctx.code in _EIGHT_BIT:
                 return None, quantized_bias(argument.value, before[0].type, before[1].type)
             argument = Use(argument.value)
         elif isinstance(argument, Operand):
             return None, argument
         elif not isinstance(argument, Use):
-            return None, parameter(argument, site.code is HALF and isinstance(argument, float))
-        value, shape, code = argument.value, argument.operand_shape, argument.code or site.code
+            return None, parameter(argument, ctx.code is HALF and isinstance(argument, float))
+        value, shape, code = argument.value, argument.operand_shape, argument.code or ctx.code
         assert value is not None
         if code not in _EIGHT_BIT:
             type = OperandType(code, shape)
@@ -155,7 +156,7 @@ class Selector:
             type = quantized_type(value, shape, self.target)
         if value.const is None:
             return value, Operand(type)
-        only_compared = site.node.op in _ONLY_COMPARE
+        only_compared = ctx.node.op in _ONLY_COMPARE
         if code is FLOAT and not only_compared:
             self.storage.limit(value, EXACT_IN_FLOAT)
         if (operand := self._constants.get((value, type))) is None:
@@ -163,13 +164,13 @@ class Selector:
         return None, operand
 
     def _output_type(
-        self, site: Site, op: Op, use: Use, data: OperandType, tail: _Tail
+        self, ctx: CallContext, op: Op, use: Use, data: OperandType, tail: _Tail
     ) -> OperandType:
-        code, shape = use.code or site.code, use.operand_shape
+        code, shape = use.code or ctx.code, use.operand_shape
         if code not in _EIGHT_BIT:
             return OperandType(code, shape)
         imposed = output_quantization(op, code)
-        is_result = use.value is site.node.outputs[0]
+        is_result = use.value is ctx.node.outputs[0]
         if imposed == "same" and (not is_result or tail.result.quant):
             return data._replace(shape=shape)
         quant = tail.result.quant or (tail.rounded.quant if tail.rounded is not None else None)
@@ -182,7 +183,7 @@ class Selector:
             if self.target.has(Op.QUANTIZE):
                 raise Violation(f"{op.name} imposes a scale that is too coarse for its result")
             text = f"at this API level, 8-bit {op.name} rounds to steps of {scale:.2g}"
-            self.graph.journal.notice("approximation", text, site.node.origin.name)
+            self.writer.diagnostics.notice("approximation", text, ctx.node.origin.name)
         return OperandType(code, shape, scale, zero_point)
 
     def _put_result(self, node: Node, index: int, tail: _Tail) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Origin
 from nnconv.lowering.target import Target
 from nnconv.program.model import Layer
@@ -16,8 +17,8 @@ _SAMPLED = 64
 
 
 class ModelWriter:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, diagnostics: Diagnostics) -> None:
+        self.target, self.diagnostics = target, diagnostics
         self.origin = Origin("", "")
         self.level = FeatureLevel.FL1
         self.operands: list[Operand] = []

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.value import Value
-from nnconv.passes.site import Site
+from nnconv.passes.context import RuleContext
 
 
 def _as_line(y: Value, x: Value) -> tuple[float, float] | None:
@@ -33,7 +33,7 @@ def _unscaled(y: Value) -> tuple[Value, float]:
     return node.inputs[0], amount if node.op is ops.mul else 1 / amount
 
 
-def hard_swish(site: Site, first: Value, second: Value) -> Value | None:
+def hard_swish(ctx: RuleContext, first: Value, second: Value) -> Value | None:
     if second.const is not None or first.shape != second.shape:
         return None
     for x, scaled_gate in ((first, second), (second, first)):
@@ -44,7 +44,7 @@ def hard_swish(site: Site, first: Value, second: Value) -> Value | None:
         line = _as_line(clip.inputs[0], x)
         if line and np.allclose(line, (top / 6, top / 2), rtol=1e-6, atol=0):
             gain = 1.0 if isclose(top * factor, 1, rel_tol=1e-6) else top * factor
-            return site.b.hard_swish(x) * gain
+            return ctx.b.hard_swish(x) * gain
     return None
 
 
@@ -60,18 +60,18 @@ def _is_negated(y: Value | None, x: Value) -> bool:
     return node.inputs[0] is x if node else _as_line(y, x) == (-1, 0)
 
 
-def prelu_from_halves(site: Site, first: Value, second: Value) -> Value | None:
+def prelu_from_halves(ctx: RuleContext, first: Value, second: Value) -> Value | None:
     """relu(x) + a * min(x, 0), or relu(x) - a * relu(-x)."""
-    is_sum = site.node.op is ops.add
+    is_sum = ctx.node.op is ops.add
     for positive, scaled in ((first, second), (second, first))[: 1 + is_sum]:
         x, product = _clipped(positive, 0, inf), scaled.made_by(ops.mul)
         if x is None or not product or product.inputs[1].const is None:
             continue
         negative, slope = product.inputs
         if _clipped(negative, -inf, 0) is x:
-            return site.b.prelu(x, slope if is_sum else -slope)
+            return ctx.b.prelu(x, slope if is_sum else -slope)
         if _is_negated(_clipped(negative, 0, inf), x):
-            return site.b.prelu(x, -slope if is_sum else slope)
+            return ctx.b.prelu(x, -slope if is_sum else slope)
     return None
 
 
@@ -81,37 +81,39 @@ def _slope_of(scaled: Value, x: Value) -> Value | None:
     return node.inputs[1] if node and is_scaled_x and x.is_float else None
 
 
-def prelu_from_maximum(site: Site, first: Value, second: Value) -> Value | None:
+def prelu_from_maximum(ctx: RuleContext, first: Value, second: Value) -> Value | None:
     for x, scaled in ((first, second), (second, first)):
         if (slope := _slope_of(scaled, x)) is not None and (slope.known("") <= 1).all():
-            return site.b.prelu(x, slope)
+            return ctx.b.prelu(x, slope)
     return None
 
 
-def prelu_from_select(site: Site, condition: Value, chosen: Value, other: Value) -> Value | None:
+def prelu_from_select(
+    ctx: RuleContext, condition: Value, chosen: Value, other: Value
+) -> Value | None:
     test = condition.made_by(ops.greater, ops.greater_equal, ops.less, ops.less_equal)
     if not test or test.inputs[1].scalar() != 0 or condition.shape != test.inputs[0].shape:
         return None
     x, scaled = (other, chosen) if test.op in (ops.less, ops.less_equal) else (chosen, other)
     slope = _slope_of(scaled, x) if x is test.inputs[0] else None
-    return None if slope is None else site.b.prelu(x, slope)
+    return None if slope is None else ctx.b.prelu(x, slope)
 
 
-def clip_from_bound(site: Site, x: Value, y: Value) -> Value | None:
+def clip_from_bound(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     bound = y.scalar()
     if bound is None or isnan(bound) or not x.is_float or y.size > 1:
         return None
-    return site.b.clip(x, low=bound) if site.node.op is ops.maximum else site.b.clip(x, high=bound)
+    return ctx.b.clip(x, low=bound) if ctx.node.op is ops.maximum else ctx.b.clip(x, high=bound)
 
 
-def rsqrt(site: Site, x: Value, y: Value) -> Value | None:
+def rsqrt(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     root = y.made_by(ops.sqrt)
     if not root or x.scalar() != 1 or x.size > 1:
         return None
-    return site.b.rsqrt(root.inputs[0])
+    return ctx.b.rsqrt(root.inputs[0])
 
 
-def small_power(site: Site, x: Value, y: Value) -> Value | None:
+def small_power(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     """Drivers have MUL and SQRT far more often than POW."""
     match y.scalar():
         case 2:
@@ -119,9 +121,9 @@ def small_power(site: Site, x: Value, y: Value) -> Value | None:
         case 3:
             return x * x * x
         case 0.5:
-            return site.b.sqrt(x)
+            return ctx.b.sqrt(x)
         case -0.5:
-            return site.b.rsqrt(x)
+            return ctx.b.rsqrt(x)
         case -1:
             return 1 / x
     return None

@@ -8,7 +8,7 @@ from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Node
 from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
-from nnconv.passes.site import Site
+from nnconv.passes.context import RuleContext
 
 _LAYERS = (ops.conv, ops.conv_transpose, ops.dense)
 _ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.div)
@@ -20,11 +20,11 @@ _LARGEST_INPUT_OFFSET = 256
 _MOST_WEIGHTS_FOR_INPUT = 2**22
 
 
-def into_layer_before(site: Site, x: Value, y: Value) -> Value | None:
+def into_layer_before(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     layer = x.made_by(*_LAYERS)
-    if layer is None or (step := _channel_step(site.node, x, y)) is None or not site.owns(0):
+    if layer is None or (step := _channel_step(ctx.node, x, y)) is None or not ctx.owns(0):
         return None
-    b, (data, weights, bias) = site.b, layer.inputs
+    b, (data, weights, bias) = ctx.b, layer.inputs
     factor, offset = step
     if bias.const is None or (factor is not None and weights.const is None):
         return None
@@ -70,9 +70,9 @@ def _scale_filters(b: Builder, weights: Value, factor: Array) -> Value:
     return b.const(scaled, quant=grid)
 
 
-def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | None:
+def absorb_input(ctx: RuleContext, x: Value, weights: Value, bias: Value) -> Value | None:
     """Take in the zero padding, the scale and the offset that come before a layer."""
-    b, node = site.b, site.node
+    b, node = ctx.b, ctx.node
     if not x.made_by(ops.pad, *_ARITHMETIC):
         return None
     attrs, depth, start, gain = dict(node.attrs), 1, x, np.ones(1)
@@ -80,7 +80,7 @@ def absorb_input(site: Site, x: Value, weights: Value, bias: Value) -> Value | N
         x, attrs["pads"] = padded
         depth += 1
     is_open = weights.const is not None and bias.const is not None and weights.quant is None
-    while is_open and weights.size <= _MOST_WEIGHTS_FOR_INPUT and site.owns(0, depth):
+    while is_open and weights.size <= _MOST_WEIGHTS_FOR_INPUT and ctx.owns(0, depth):
         before = x.made_by(*_ARITHMETIC)
         step = before and _channel_step(before, *before.inputs)
         if not before or not step or before.inputs[0].shape != x.shape:
@@ -122,30 +122,30 @@ def _merged_pads(x: Value, weights: Value, conv: Node) -> tuple[Value, object] |
     return pad.inputs[0], tuple(map(tuple, total.tolist()))
 
 
-def merge_factors(site: Site, x: Value, y: Value) -> Value | None:
+def merge_factors(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     """(x * a) * b as one product."""
-    inner, op = x.made_by(ops.mul), site.node.op
+    inner, op = x.made_by(ops.mul), ctx.node.op
     if not inner or op not in (ops.mul, ops.div) or y.const is None or not x.is_float:
         return None
     data, first = inner.inputs
     if first.const is None or min(first.size, y.size) > 1 or first.quant or y.quant:
         return None
     is_gate = data.made_by(ops.hard_swish) is not None
-    if not is_gate and (op is ops.div or not site.owns(0)):
+    if not is_gate and (op is ops.div or not ctx.owns(0)):
         return None  # a true division may be there to round exactly
-    factor = site.b.apply(op, first, y)
+    factor = ctx.b.apply(op, first, y)
     sizes = np.abs(np.concatenate([v.known("").ravel() for v in (first, y, factor)]))
     if not ((sizes > 1e-12) & (sizes < 1e12)).all():
         return None
     is_one = np.allclose(factor.known(""), 1, rtol=2e-7, atol=0)
-    return data * (site.b.full(factor.shape, 1) if is_one else factor)
+    return data * (ctx.b.full(factor.shape, 1) if is_one else factor)
 
 
-def shrink_constant(site: Site, x: Value, y: Value) -> Value | None:
+def shrink_constant(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     """Leave to broadcasting what a constant was expanded for."""
     if y.const is None or y.size == 1 or all(y.const.strides):
         return None
-    small, op = site.b.const(unbroadcast(y.const), quant=y.quant), site.node.op
+    small, op = ctx.b.const(unbroadcast(y.const), quant=y.quant), ctx.node.op
     if (y.quant and y.quant.axis is not None) or op.infer(x, small) != op.infer(x, y):
         return None
-    return site.b.apply(op, x, small)
+    return ctx.b.apply(op, x, small)

@@ -8,21 +8,21 @@ from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
-from nnconv.passes.site import Site
+from nnconv.passes.context import RuleContext
 
 _DEEPEST = 16
 _KEEP_INFINITY = (ops.reshape, ops.transpose, ops.slice_, ops.tile)
 
 
-def softmax_guard(site: Site, condition: Value, fill: Value, weights: Value) -> Value | None:
+def softmax_guard(ctx: RuleContext, condition: Value, fill: Value, weights: Value) -> Value | None:
     """Where(IsNaN(s), 0, s) zeroes the rows that a mask of -inf hides altogether.
 
     NNAPI's ADD clamps -inf, so such rows come out even and not NaN. The mask tells which they are.
     """
     test, softmax = condition.made_by(ops.not_equal), weights.made_by(ops.softmax)
-    if not test or not softmax or test.inputs != (weights, weights) or fill.scalar() != 0:
+    if not test or not softmax or set(test.inputs) != {weights} or fill.scalar() != 0:
         return None
-    b, scores = site.b, softmax.inputs[0]
+    b, scores = ctx.b, softmax.inputs[0]
     hidden = _is_minus_infinity(b, scores, _DEEPEST)
     axis = softmax.attrs["axis"] - scores.rank
     hidden_rows = b.all(hidden, axis) if hidden.rank >= -axis else hidden

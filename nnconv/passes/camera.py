@@ -87,10 +87,10 @@ class _PixelTaker(Rewriter):
             (mean - grid.zero_point) / std[0],
             std[0] / std,
         )
-        if ops.snap in self.graph.ops and (camera.bgr or np.ptp(mean) or np.ptp(std)):
+        if ops.fake_quantize in self.graph.ops and (camera.bgr or np.ptp(mean) or np.ptp(std)):
             # In a quantized model nothing can absorb these, and one 8-bit layer does them all.
             weights = b.const(np.diag(factors)[order][:, None, None])
-            weights = b.snap(weights, Quant.covering(0, factors.max(), U8))
+            weights = b.fake_quantize(weights, Quant.covering(0, factors.max(), U8))
             return b.conv(x, weights, b.const((-offsets * factors)[order]))
         # The factor comes last, where even a padded convolution can absorb it.
         x = (x - offsets) * factors

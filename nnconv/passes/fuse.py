@@ -8,7 +8,7 @@ from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import broadcast_shapes
 from nnconv.ir.value import Value
 from nnconv.passes import activations, affine, attention, reshapes
-from nnconv.passes.site import Site
+from nnconv.passes.context import RuleContext
 
 Rule = Callable[..., Value | None]
 
@@ -45,7 +45,7 @@ class _Fuser(Rewriter):
 
     def _fused(self, node: Node, operands: Sequence[Value]) -> Value | None:
         for rule in _RULES.get(node.op, ()):
-            result = rule(Site(self.b, self.graph, node), *operands)
+            result = rule(RuleContext(self.b, self.graph, node), *operands)
             if result is None:
                 continue
             if not node.op.elementwise:

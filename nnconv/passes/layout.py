@@ -47,7 +47,7 @@ def _permutation(node: Node) -> Shape | None:
 def _absorbs(node: Node) -> bool:
     op = node.op
     if op.elementwise:
-        return op is not ops.snap or node.attrs["quant"].axis is None
+        return op is not ops.fake_quantize or node.attrs["quant"].axis is None
     if op is ops.gather:
         return node.inputs[1].rank == 1
     return op in ops.PER_AXIS or op in _ON_ONE_AXIS or op in _NORMALIZING or op in ops.REDUCTIONS
@@ -152,7 +152,7 @@ class _Sinker(Rewriter):
         """Where a dense layer reads a flattened view, permute its weights and not the data."""
         if node.op is not ops.dense or (weights := node.inputs[1]).const is None:
             return None
-        flat, rounding = node.inputs[0], node.inputs[0].made_by(ops.snap)
+        flat, rounding = node.inputs[0], node.inputs[0].made_by(ops.fake_quantize)
         flatten = (rounding.inputs[0] if rounding else flat).made_by(ops.reshape)
         if not flatten or flatten.inputs[0] not in self.views:
             return None

@@ -11,7 +11,9 @@ from nnconv.ir.value import Value
 
 def lift_quantized_inputs(graph: Graph) -> Graph:
     may_lift = graph.states or any(t.value.dtype.itemsize == 1 for t in graph.inputs)
-    return _Lifter(graph).run() if may_lift and {ops.decode, ops.snap} & graph.ops else graph
+    return (
+        _Lifter(graph).run() if may_lift and {ops.decode, ops.fake_quantize} & graph.ops else graph
+    )
 
 
 class _Lifter(Rewriter):

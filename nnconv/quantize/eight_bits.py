@@ -11,14 +11,14 @@ from nnconv.quantize.floats import explain_floats
 from nnconv.quantize.grids import Grids, float_by_data, values_to_observe
 from nnconv.quantize.hazards import LAYERS, has_weights
 from nnconv.quantize.marking import mark
-from nnconv.quantize.plan import AFTER, BESIDE, Plan, by_layer, float_by_nature, only_moves
+from nnconv.quantize.plan import AFTER, BESIDE, Plan, by_layer, needing_float, only_moves
 from nnconv.quantize.rounding import Rounding
 from nnconv.quantize.running import Sample, Seen, observe
 from nnconv.quantize.settings import Settings
 
 
 def calibrate(graph: Graph, target: Target, samples: Iterable[Sample]) -> Seen:
-    plan = Plan(graph, target, float_by_nature(graph, target), {})
+    plan = Plan(graph, target, needing_float(graph, target), {})
     return observe(graph, values_to_observe(plan), samples)
 
 
@@ -34,7 +34,7 @@ class EightBits:
         gains: Mapping[str, list[float]] | None = None,
     ) -> None:
         self.graph, self._target, self._gains = graph, target, gains
-        self._needed = float_by_nature(graph, target)
+        self._needed = needing_float(graph, target)
         for node in graph.nodes:
             if not all(seen[x].is_finite for x in node.inputs + node.outputs if x in seen):
                 self._needed.setdefault(node, "on the samples, its values are not all finite")

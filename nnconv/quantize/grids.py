@@ -9,7 +9,7 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
-from nnconv.lowering.rounding import coming_grids
+from nnconv.lowering.rounding import downstream_grids
 from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, reals
 from nnconv.quantize.plan import OPERATIONS, Plan, entries, fused_clip, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
@@ -78,7 +78,7 @@ class Grids:
     def __init__(self, graph: Graph, target: Target, seen: Seen, method: str) -> None:
         self._graph, self._target, self._seen = graph, target, seen
         self._method = RANGE_METHODS[method]
-        self._given = coming_grids(graph)  # by the source itself
+        self._given = downstream_grids(graph)  # by the source itself
         self._ranges: dict[Value, Range] = {}
 
     def knows(self, value: Value) -> bool:

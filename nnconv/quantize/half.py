@@ -1,7 +1,6 @@
 """Compute a graph in float16, but for the nodes where that would overflow or lose meaning."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from nnconv.lowering import Target, emit
 from nnconv.lowering.target import HALF
 from nnconv.program.model import Program
 from nnconv.quantize.floats import explain_floats
-from nnconv.quantize.hazards import Reasons, constant_sizes, hazards, reals, until_tamed
+from nnconv.quantize.hazards import Reasons, constant_sizes, hazards, reals, wide_range_nodes
 from nnconv.quantize.plan import by_layer
 from nnconv.quantize.running import Seen
 from nnconv.spec.checks import first_level
@@ -25,7 +24,7 @@ _LONG_SUM = 256
 
 
 def require_half(graph: Graph, target: Target) -> None:
-    if ops.snap in graph.ops:
+    if ops.fake_quantize in graph.ops:
         remedy = "leave out quantize= (--quantize)"
         fault = "float16 is for float models", "this one is quantized already", remedy
     elif not target.has(Op.ADD, HALF):
@@ -43,8 +42,8 @@ class HalfPrecision:
     def __init__(self, graph: Graph, target: Target, seen: Seen) -> None:
         self._graph, self._target = graph, target
         self._needed = {
-            **until_tamed(graph, _is_long_sum, "a long sum may overflow float16"),
-            **until_tamed(graph, _has_misfit, "a constant of it is beyond float16's range"),
+            **wide_range_nodes(graph, _is_long_sum, "a long sum may overflow float16"),
+            **wide_range_nodes(graph, _has_misfit, "a constant of it is beyond float16's range"),
             **_out_of_range(graph, seen),
             **hazards(graph),
         }
@@ -57,7 +56,7 @@ class HalfPrecision:
 
     def program(self, kept: Mapping[str, str]) -> Program:
         """`kept` gives, by name, the reason for each further layer that stays in float32."""
-        graph = replace(self._graph, journal=self._graph.journal.copy())
+        graph = self._graph
         reasons = {**self._needed, **by_layer(graph, kept)}
         narrow = {node for node in graph.nodes if node not in reasons}
         program = emit(graph, self._target, narrow.__contains__)

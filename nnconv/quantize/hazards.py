@@ -20,7 +20,7 @@ SPECTRUM = "it leads to a logarithm or a magnitude, where the smallest values co
 LAYERS = (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense)
 _CONTROL_FLOW = (ops.if_, ops.while_)
 _MIXING = (*LAYERS, ops.matmul, ops.lstm, ops.lstm_step, ops.bidirectional_lstm, ops.rnn, ops.svdf)
-_TAMING = (ops.softmax, ops.sigmoid, ops.tanh, ops.log, ops.sin, ops.l2_normalize)
+_BOUNDED = (ops.softmax, ops.sigmoid, ops.tanh, ops.log, ops.sin, ops.l2_normalize)
 _SMALLEST_MASK = 1e4  # BERT's
 
 
@@ -38,21 +38,21 @@ def reals(values: Iterable[Value]) -> list[Value]:
 
 def hazards(graph: Graph) -> Reasons:
     return {
-        **until_tamed(graph, _is_power, POWERS),
+        **wide_range_nodes(graph, _is_power, POWERS),
         **dict.fromkeys(_spectra(graph), SPECTRUM),
-        **until_tamed(graph, _has_huge_constant, MASK),
+        **wide_range_nodes(graph, _has_huge_constant, MASK),
         **dict.fromkeys(_exact_nodes(graph), INTEGERS),
     }
 
 
-def until_tamed(graph: Graph, starts: Callable[[Node], bool], reason: str) -> Reasons:
+def wide_range_nodes(graph: Graph, starts: Callable[[Node], bool], reason: str) -> Reasons:
     """The nodes that make wild values, and those after them until the range is ordinary again."""
     found: Reasons = {}
     wild: set[Value] = set()
     for node in graph.nodes:
         if starts(node) or (not wild.isdisjoint(node.inputs) and not has_weights(node)):
             found[node] = reason
-            if not _tames(node):
+            if not _narrows_range(node):
                 wild.update(reals(node.outputs))
     return found
 
@@ -64,11 +64,11 @@ def constant_sizes(node: Node) -> list[float]:
     return [inf if np.isnan(size) else size for size in sizes] + [abs(node.attrs.get("fill", 0))]
 
 
-def _tames(node: Node) -> bool:
+def _narrows_range(node: Node) -> bool:
     """A division by a norm or a sum ends a normalization."""
     if node.op is ops.mul:
         return any(_is_reciprocal(x) for x in node.inputs) and len(reals(node.inputs)) == 2
-    return node.op in _TAMING or (node.op is ops.div and len(reals(node.inputs)) == 2)
+    return node.op in _BOUNDED or (node.op is ops.div and len(reals(node.inputs)) == 2)
 
 
 def _is_reciprocal(x: Value) -> bool:
@@ -95,7 +95,7 @@ def _spectra(graph: Graph) -> set[Node]:
     needed: set[Value] = set()
     for node in reversed(graph.nodes):
         is_learned = node.op in _MIXING and (node.op not in LAYERS or node.inputs[2].scalar() != 0)
-        passes = not is_learned and node.op not in (*_TAMING, ops.exp, ops.clip)
+        passes = not is_learned and node.op not in (*_BOUNDED, ops.exp, ops.clip)
         if node.op is ops.log or _is_magnitude(node) or (passes and needed & set(node.outputs)):
             found.add(node)
             needed.update(reals(node.inputs))

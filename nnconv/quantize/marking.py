@@ -1,7 +1,6 @@
 """Rebuild a legal float graph with a grid on every edge and weight of its 8-bit nodes."""
 
 from nnconv.ir import ops
-from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Graph, Node, StateVariable, Terminal
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, Quant
@@ -24,7 +23,7 @@ class _Marker(Rewriter):
     def __init__(
         self, plan: Plan, target: Target, grids: Grids, rounding: Rounding, means: Seen
     ) -> None:
-        super().__init__(plan.graph, Builder(plan.graph.journal.copy()))
+        super().__init__(plan.graph)
         self._plan, self._target, self._grids, self._means = plan, target, grids, means
         self._rounding, self._per_channel = rounding, has_per_channel(target)
         self._rounded: dict[tuple[Value, Quant], Value] = {}
@@ -37,7 +36,7 @@ class _Marker(Rewriter):
 
     def leave_state(self, entered: StateVariable) -> StateVariable:
         updated, grid = self.new(entered.updated), entered.current.quant
-        return entered._replace(updated=self.b.snap(updated, grid) if grid else updated)
+        return entered._replace(updated=self.b.fake_quantize(updated, grid) if grid else updated)
 
     def _enter(self, old: Value) -> Value:
         if old.quant or not self._plan.wants_codes(old):
@@ -69,7 +68,7 @@ class _Marker(Rewriter):
         y = self.copy(node, *inputs)[0]
         y = self.copy(clip, y)[0] if clip else y
         if y.quant is None:
-            y = self.b.snap(y, self._grids.of_result(node, inputs, old, self._plan))
+            y = self.b.fake_quantize(y, self._grids.of_result(node, inputs, old, self._plan))
         self._put(old, y)
 
     def _put(self, old: Value, new: Value) -> None:
@@ -83,7 +82,7 @@ class _Marker(Rewriter):
         if not x.is_float or (x.quant and x.quant.is_plain):
             return x
         if x.const is None:
-            return self.b.snap(x, self._grids.of(old, self._plan))
+            return self.b.fake_quantize(x, self._grids.of(old, self._plan))
         low, high = float(x.const.min()), float(x.const.max())
         grid = Quant.covering(low, high, self._target.codes)
         return self._round(x, grid if low or high else grid._replace(scales=(DEAD_SCALE,)))
@@ -92,9 +91,9 @@ class _Marker(Rewriter):
         """Padding and constants take the result's grid. The lowering rescales other parts."""
         grid = self._grids.of(node.output, self._plan)
         if node.op is ops.pad:
-            return [self.b.snap(self.new(node.inputs[0]), grid)]
+            return [self.b.fake_quantize(self.new(node.inputs[0]), grid)]
         parts = map(self.new, node.inputs)
-        return [x if x.quant and x.const is None else self.b.snap(x, grid) for x in parts]
+        return [x if x.quant and x.const is None else self.b.fake_quantize(x, grid) for x in parts]
 
     def _layer_inputs(self, node: Node, result: Value) -> list[Value]:
         old, weights, bias = node.inputs
@@ -115,5 +114,5 @@ class _Marker(Rewriter):
     def _round(self, constant: Value, grid: Quant) -> Value:
         """Weights that several layers share stay shared."""
         if (constant, grid) not in self._rounded:
-            self._rounded[constant, grid] = self.b.snap(constant, grid)
+            self._rounded[constant, grid] = self.b.fake_quantize(constant, grid)
         return self._rounded[constant, grid]

@@ -41,7 +41,7 @@ def quantize_graph(
     in_half = settings.type == "float16"
     target = Target(level, signed=settings.type == "int8", quantizing=not in_half)
     kept = dict.fromkeys(matching_layers(graph, settings.keep_float), _KEPT)
-    graph = legalize(replace(graph, journal=graph.journal.copy()), target)
+    graph = legalize(graph, target)
     if in_half:
         require_half(graph, target)
     else:

@@ -56,7 +56,7 @@ def only_moves(node: Node) -> bool:
     return (node.op.moves and not has_weights(node)) or node.op in (ops.argmax, ops.argmin)
 
 
-def float_by_nature(graph: Graph, target: Target) -> Reasons:
+def needing_float(graph: Graph, target: Target) -> Reasons:
     """The nodes that have no 8-bit form, or no safe one."""
     reasons = {}
     for node in graph.nodes:
@@ -74,7 +74,7 @@ def _has_8_bit_form(node: Node, target: Target) -> bool:
         return False
     if node.op in OPERATIONS:
         return target.has(OPERATIONS[node.op], target.eight_bit)
-    return node.op.moves or node.op is ops.snap
+    return node.op.moves or node.op is ops.fake_quantize
 
 
 def _lacking(node: Node, target: Target) -> str:
@@ -110,7 +110,7 @@ class Plan:
             self._wanted = self._wanted_as_codes()
 
     def in_8_bits(self, node: Node) -> bool:
-        return node not in self.floats and _has_reals(node) and node.op is not ops.snap
+        return node not in self.floats and _has_reals(node) and node.op is not ops.fake_quantize
 
     def wants_codes(self, value: Value) -> bool:
         """Whether all that reads it, after any moves, would quantize it."""
@@ -125,7 +125,7 @@ class Plan:
             node
             for node in graph.nodes
             if _has_reals(node)
-            and node.op is not ops.snap
+            and node.op is not ops.fake_quantize
             and not has_weights(self._activations.get(node, node))
         ]
         for node in free:
@@ -144,7 +144,7 @@ class Plan:
         for node in reversed(graph.nodes):
             readers = [reader for y in reals(node.outputs) for reader in graph.readers(y)]
             if only_moves(node):
-                if not refusing.isdisjoint(readers) or _is_snapped(readers):
+                if not refusing.isdisjoint(readers) or _has_source_grid(readers):
                     refusing.add(node)
                 if not readers or node.output in graph.results or not ending.isdisjoint(readers):
                     ending.add(node)
@@ -152,7 +152,7 @@ class Plan:
         for values, barred in (entries(graph), refusing), (self._float_results(), unfit):
             for value in values:
                 readers = graph.readers(value)
-                if readers and barred.isdisjoint(readers) and not _is_snapped(readers):
+                if readers and barred.isdisjoint(readers) and not _has_source_grid(readers):
                     wanted.add(value)
         return wanted
 
@@ -171,12 +171,12 @@ class Plan:
         return len(self.floats) > count
 
     def _may_enter_as_codes(self, value: Value) -> bool:
-        return value in self._wanted or _is_snapped(self.graph.readers(value))
+        return value in self._wanted or _has_source_grid(self.graph.readers(value))
 
 
-def _is_snapped(readers: list[Node]) -> bool:
+def _has_source_grid(readers: list[Node]) -> bool:
     """Whether the source itself gives the value a grid."""
-    return any(reader.op is ops.snap for reader in readers)
+    return any(reader.op is ops.fake_quantize for reader in readers)
 
 
 def by_layer(graph: Graph, reasons: Mapping[str, str]) -> Reasons:

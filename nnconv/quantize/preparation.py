@@ -9,14 +9,14 @@ from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
-from nnconv.quantize.plan import Plan, float_by_nature
+from nnconv.quantize.plan import Plan, needing_float
 
 _POINTWISE = {"strides": (1, 1), "pads": NO_PADS, "dilations": (1, 1)}
 
 
 def prepare(graph: Graph, target: Target) -> Graph:
     graph = _ByteLifter(graph).run()
-    return _AffineMerger(Plan(graph, target, float_by_nature(graph, target), {})).run()
+    return _AffineMerger(Plan(graph, target, needing_float(graph, target), {})).run()
 
 
 class _ByteLifter(Rewriter):

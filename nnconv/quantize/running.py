@@ -71,7 +71,7 @@ class Trial:
 
 
 def _on_host(graph: Graph) -> Program:
-    return emit(replace(graph, journal=graph.journal.copy()), Target(max(FeatureLevel)))
+    return emit(graph, Target(max(FeatureLevel)))
 
 
 def _outputs(program: Program, samples: Iterable[Sample]) -> Iterator[list[Array]]:

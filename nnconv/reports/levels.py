@@ -7,10 +7,10 @@ from textwrap import indent
 from typing import Any
 
 from nnconv.conversion import convert
+from nnconv.conversion.remedies import API_LEVELS
 from nnconv.errors import Blocker, UnsupportedError
 from nnconv.program.model import Program
 from nnconv.progress import Progress, track
-from nnconv.remedies import API_LEVELS
 from nnconv.reports.overview import overview_text
 from nnconv.reports.text import amount, counted, table
 

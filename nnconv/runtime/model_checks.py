@@ -7,7 +7,7 @@ from nnconv.runtime.results import bad_data, enforce
 from nnconv.spec.checks import check_signature
 from nnconv.spec.enums import FeatureLevel
 from nnconv.spec.graph import Model, Operand, Operation
-from nnconv.spec.signatures import signature_of
+from nnconv.spec.overloads import overload_of
 
 
 def has_source(operand: Operand) -> bool:
@@ -57,7 +57,7 @@ def _first_level(operation: Operation, operands: Sequence[Operand]) -> FeatureLe
         tuple(operands[index].type.code for index in indexes)
         for indexes in (operation.inputs, operation.outputs)
     )
-    level = signature_of(operation.code, input_codes, output_codes).level or max(FeatureLevel)
+    level = overload_of(operation.code, input_codes, output_codes).level or max(FeatureLevel)
     used = (operands[index] for index in (*operation.inputs, *operation.outputs))
     unranked = any(each.type.is_tensor and not (each.type.shape or each.omitted) for each in used)
     return max(level, FeatureLevel.FL3) if unranked else level

@@ -13,6 +13,7 @@ from nnconv.spec.operand_types import (
     check_type_strictly,
 )
 from nnconv.spec.operations import OPERATIONS
+from nnconv.spec.overloads import Overload, form_of, overload_of
 from nnconv.spec.rows import (
     DATA_DEPENDENT,
     PARAMETER_KINDS,
@@ -23,7 +24,6 @@ from nnconv.spec.rows import (
     Shape,
     Stage,
 )
-from nnconv.spec.signatures import Signature, form_of, signature_of
 from nnconv.spec.violation import Violation, describe
 
 __all__ = [
@@ -48,12 +48,12 @@ def bind(op: Op, inputs: Sequence[Operand]) -> Arguments:
 
 def check_signature(op: Op, inputs: Sequence[Operand], outputs: Sequence[OperandType]) -> None:
     """What Android's addOperation checks: numbers and codes of operands, some ranks and scales."""
-    signature, a = _bound(op, inputs, outputs)
-    for position, slot in signature.form.tensors:
+    overload, a = _bound(op, inputs, outputs)
+    for position, slot in overload.form.tensors:
         if slot.ranks and slot.ranks.stage is Stage.ADD and inputs[position].type.shape:
             _check_rank(a, slot, inputs[position].type.shape)
-    _check_rules(signature, a, Stage.ADD)
-    for result, declared in zip(signature.outputs, outputs, strict=True):
+    _check_rules(overload, a, Stage.ADD)
+    for result, declared in zip(overload.outputs, outputs, strict=True):
         rule = result.quantization
         if rule and rule.enforcement is Enforcement.REFUSED_WHEN_ADDED:
             _check_quantization(a, result, declared)
@@ -67,10 +67,10 @@ def infer_outputs(
     Input shapes are fully known, so a 0 means empty, and the row's `shape_inputs` have values.
     A size that depends on the data is -1. `check_output` compares the result with `declared`.
     """
-    signature, a = _bound(op, inputs, declared)
-    shapes = _output_shapes(signature, a, Stage.COMPUTE)
+    overload, a = _bound(op, inputs, declared)
+    shapes = _output_shapes(overload, a, Stage.COMPUTE)
     inferred = []
-    for result, type, shape in zip(signature.outputs, declared, shapes, strict=True):
+    for result, type, shape in zip(overload.outputs, declared, shapes, strict=True):
         scale, zero_point = type.scale, type.zero_point
         enforcement = result.quantization and result.quantization.enforcement
         if enforcement is Enforcement.REFUSED:
@@ -96,9 +96,9 @@ def check_strictly(
     op: Op, inputs: Sequence[Operand], outputs: Sequence[OperandType]
 ) -> FeatureLevel:
     """Check every rule, on static operands, and give the lowest level that has this operation."""
-    signature, a = _bound(op, inputs, outputs)
-    shapes = _output_shapes(signature, a, Stage.STRICT)
-    for result, declared, shape in zip(signature.outputs, outputs, shapes, strict=True):
+    overload, a = _bound(op, inputs, outputs)
+    shapes = _output_shapes(overload, a, Stage.STRICT)
+    for result, declared, shape in zip(overload.outputs, outputs, shapes, strict=True):
         if 0 in shape:
             raise Violation(f"{op.name} requires that no size is 0", f"it gives {list(shape)}")
         if shape != declared.shape and not (
@@ -108,9 +108,9 @@ def check_strictly(
             raise Violation(rule, f"it is {list(declared.shape)} and not {list(shape)}")
         if result.quantization:
             _check_quantization(a, result, declared)
-    level = signature.level
+    level = overload.level
     assert level is not None
-    for need in signature.row.needs:
+    for need in overload.row.needs:
         if need.level > level and need.applies(a):
             level = need.level
     return level
@@ -168,29 +168,29 @@ def _check_one_model(model: Model) -> FeatureLevel:
 
 def _bound(
     op: Op, inputs: Sequence[Operand], outputs: Sequence[OperandType]
-) -> tuple[Signature, Arguments]:
+) -> tuple[Overload, Arguments]:
     input_codes = tuple([operand.type.code for operand in inputs])
-    signature = signature_of(op, input_codes, tuple([type.code for type in outputs]))
-    return signature, signature.form.bind(op, inputs, outputs)
+    overload = overload_of(op, input_codes, tuple([type.code for type in outputs]))
+    return overload, overload.form.bind(op, inputs, outputs)
 
 
-def _output_shapes(signature: Signature, a: Arguments, stage: Stage) -> list[Shape]:
+def _output_shapes(overload: Overload, a: Arguments, stage: Stage) -> list[Shape]:
     """Check the inputs, whose shapes are known, and infer from them."""
-    if signature.level is None:
-        raise a.violation(f"{signature.row.main} is not {signature.main.name}")
-    _check_tensors(signature, a, stage)
-    _check_parameters(signature, a)
-    _check_rules(signature, a, stage)
-    first = signature.outputs[0]
+    if overload.level is None:
+        raise a.violation(f"{overload.row.main} is not {overload.main.name}")
+    _check_tensors(overload, a, stage)
+    _check_parameters(overload, a)
+    _check_rules(overload, a, stage)
+    first = overload.outputs[0]
     if first.repeated:
         return list(first.shape(a))
-    return [result.shape(a) for result in signature.outputs]
+    return [result.shape(a) for result in overload.outputs]
 
 
-def _check_tensors(signature: Signature, a: Arguments, stage: Stage) -> None:
+def _check_tensors(overload: Overload, a: Arguments, stage: Stage) -> None:
     a.sizes = {}
-    takes_empty = signature.row.takes_empty and stage is not Stage.STRICT
-    for position, slot in signature.form.tensors:
+    takes_empty = overload.row.takes_empty and stage is not Stage.STRICT
+    for position, slot in overload.form.tensors:
         operand = a.inputs[position]
         if operand.omitted:
             if not slot.omittable:
@@ -222,22 +222,22 @@ def _match_pattern(a: Arguments, slot: Input, shape: Shape) -> None:
             raise Violation(rule, f"it is {list(shape)}{where}")
 
 
-def _check_parameters(signature: Signature, a: Arguments) -> None:
+def _check_parameters(overload: Overload, a: Arguments) -> None:
     named = a.__dict__
-    for position, name in signature.form.scalars:
+    for position, name in overload.form.scalars:
         if named[name] is not None:
             continue
         if a.inputs[position].omitted:
             raise a.violation(f"{name} is not omitted")
-        if not signature.form.slots[position].may_vary:
+        if not overload.form.slots[position].may_vary:
             raise a.violation(f"{name} has a known value")
-    for name, constraint in signature.form.constrained:
+    for name, constraint in overload.form.constrained:
         if named[name] is not None and not constraint.holds(named[name]):
             raise a.violation(f"{name} {constraint.phrase}")
 
 
-def _check_rules(signature: Signature, a: Arguments, stage: Stage) -> None:
-    for sentence, holds, first_stage in signature.row.rules:
+def _check_rules(overload: Overload, a: Arguments, stage: Stage) -> None:
+    for sentence, holds, first_stage in overload.row.rules:
         if first_stage <= stage and not holds(a):
             raise a.violation(sentence)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import nnconv
-from tests.compiler.random_graphs import RandomGraph
 from tests.harness import open_session, run_source
+from tests.random_graphs import RandomGraph
 
 
 def error_of_graph(seed, level, quantize):

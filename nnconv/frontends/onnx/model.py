@@ -28,7 +28,7 @@ _PORT_RULE = "a model's inputs and outputs must be tensors of floats, integers o
 
 
 def import_onnx(source: Path | bytes | onnx.ModelProto, options: ImportOptions) -> Graph:
-    """Blockers are left in the graph's journal. The graph keeps nothing of the proto alive."""
+    """Blockers are left on the graph, which keeps nothing of the proto alive."""
     model = source if isinstance(source, onnx.ModelProto) else _parse(source)
     try:
         return _Import(model, source if isinstance(source, Path) else None, options).graph()
@@ -71,7 +71,7 @@ class _Import:
         if (opset := self.opsets.get("", 1)) > NEWEST_OPSET:
             rule = f"opsets up to {NEWEST_OPSET} are read"
             remedy = f"export the model with opset {NEWEST_OPSET} or lower, or upgrade nnconv"
-            b.journal.blockers.append(Blocker("model", "ONNX", rule, f"opset {opset}", remedy))
+            b.diagnostics.blockers.append(Blocker("model", "ONNX", rule, f"opset {opset}", remedy))
             return b.finish((), ())
         require_known(options.inputs or (), source.tensor_names(), "inputs", "tensor")
         require_known(options.outputs or (), source.tensor_names(), "outputs", "tensor")
@@ -91,7 +91,7 @@ class _Import:
             nodes, _ = source.plan(output_names, input_names)
             _add_remedy(b, cutting(source, nodes, set(refused), output_names, scope.items))
         outputs = [port for name in output_names if (port := self._output(b, scope, name))]
-        b.journal.metadata.update(_metadata(self.model))
+        b.metadata.update(_metadata(self.model))
         return _with_input_grids(b.finish(inputs, outputs))
 
     def _input_names(self, outputs: Sequence[str]) -> list[str]:
@@ -134,7 +134,7 @@ class _Import:
             if code not in PLAIN_TYPES:
                 kind = type_name(code).lower() if code else "no tensor of a known type"
                 remedy = "cut the graph at the first tensors of numbers with inputs= (--input)"
-                b.journal.blockers.append(Blocker(name, "input", _PORT_RULE, kind, remedy))
+                b.diagnostics.blockers.append(Blocker(name, "input", _PORT_RULE, kind, remedy))
                 return UNKNOWN
             shape, dtype = _declared_shape(info), PLAIN_TYPES[code]
         is_cut = name not in self.source.inputs
@@ -174,11 +174,11 @@ class _Import:
 
 
 def _add_remedy(b: Builder, remedy: str) -> None:
-    b.journal.blockers[:] = [
+    b.diagnostics.blockers[:] = [
         replace(blocker, remedy="; ".join(filter(None, (blocker.remedy, remedy))))
         if blocker.operator != "input"
         else blocker
-        for blocker in b.journal.blockers
+        for blocker in b.diagnostics.blockers
     ]
 
 

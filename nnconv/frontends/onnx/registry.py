@@ -2,7 +2,7 @@
 
 Inputs are positional and attributes are keywords. An attribute annotated with a `Literal` takes
 only those values. An input annotated `Known...` must be constant, and may be an attribute of the
-same name, as in older opsets. An importer that has the keyword `site` is given a `Site`.
+same name, as in older opsets. An importer that has the keyword `ctx` is given a `NodeContext`.
 """
 
 import inspect
@@ -35,7 +35,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _MEANINGLESS = frozenset(["consumed_inputs"])  # a hint on memory, from before opset 6
 
 
-class Site(NamedTuple):
+class NodeContext(NamedTuple):
     """The node that is being imported, in its graphs from the innermost outward."""
 
     node: SourceNode
@@ -53,7 +53,7 @@ class Site(NamedTuple):
         return element_type(self.graphs, self.node.inputs[position])
 
 
-class Signature(NamedTuple):
+class ImporterParameters(NamedTuple):
     """What an importer takes.
 
     `tensors` lists the inputs that must be tensors, `forms` has each attribute's annotation, and
@@ -65,13 +65,13 @@ class Signature(NamedTuple):
     forms: Mapping[str, Any]
     required: frozenset[str]
     known: Sequence[tuple[int, str, Callable[[Array], Any]]]
-    takes_site: bool
+    takes_context: bool
 
 
-def _signature(function: Callable[..., Any]) -> Signature:
+def _signature(function: Callable[..., Any]) -> ImporterParameters:
     parameters = list(inspect.signature(function).parameters.values())[1:]
     inputs = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "site"]
+    keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "ctx"]
     is_variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     readers = [
         (position, p.name, form.__metadata__[0])
@@ -80,13 +80,13 @@ def _signature(function: Callable[..., Any]) -> Signature:
         if hasattr(form, "__metadata__")
     ]
     fewest = sum(p.default is p.empty for p in inputs)
-    return Signature(
+    return ImporterParameters(
         range(fewest, maxsize if is_variadic else len(inputs) + 1),
         [position for position, p in enumerate(inputs) if p.annotation is Value],
         {name: Any for _, name, _ in readers} | {p.name: p.annotation for p in keywords},
         frozenset(p.name for p in keywords if p.default is p.empty),
         readers,
-        any(p.name == "site" for p in parameters),
+        any(p.name == "ctx" for p in parameters),
     )
 
 
@@ -109,7 +109,7 @@ class Importer:
     passes_on: Callable[..., Any] | None
 
     @cached_property
-    def signature(self) -> Signature:
+    def signature(self) -> ImporterParameters:
         own = _signature(self.function)
         if self.passes_on is None:
             return own
@@ -119,9 +119,9 @@ class Importer:
         )
 
     def __call__(
-        self, b: Builder, site: Site, inputs: list[Any], attributes: dict[str, Any]
+        self, b: Builder, ctx: NodeContext, inputs: list[Any], attributes: dict[str, Any]
     ) -> Any:
-        counts, tensors, forms, required, readers, takes_site = self.signature
+        counts, tensors, forms, required, readers, takes_context = self.signature
         if not attributes.keys() <= forms.keys():
             attributes = {k: v for k, v in attributes.items() if k not in _MEANINGLESS}
             require_understood(attributes, forms)
@@ -144,8 +144,8 @@ class Importer:
         for position in tensors:
             if not isinstance(inputs[position], Value):
                 raise ModelError(f"its input {position} is not a tensor")
-        if takes_site:
-            return self.function(b, *inputs, **attributes, site=site)
+        if takes_context:
+            return self.function(b, *inputs, **attributes, ctx=ctx)
         return self.function(b, *inputs, **attributes)
 
 
@@ -177,6 +177,8 @@ def imports(
     def register(function: Function) -> Function:
         for op_type in op_types:
             versions = IMPORTERS.setdefault((domain, op_type), [])
+            if any(importer.since == since for importer in versions):
+                raise ValueError(f"{op_type} of opset {since} is registered twice")
             versions.append(Importer(function, since, limits, passes_on))
             versions.sort(key=lambda importer: -importer.since)
         return function

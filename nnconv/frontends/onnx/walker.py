@@ -18,7 +18,7 @@ from nnconv.frontends.onnx.functions import (
     definition,
     instantiate,
 )
-from nnconv.frontends.onnx.registry import Site, find_importer
+from nnconv.frontends.onnx.registry import NodeContext, find_importer
 from nnconv.frontends.onnx.remedies import NotKnown, fixing, unsupported
 from nnconv.frontends.onnx.source import FUSED, SourceGraph, SourceNode
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, FileFault, Stored, Weights
@@ -36,13 +36,13 @@ class Unknown:
 
 
 class Blocked(Exception):
-    """A subgraph has no results, and the journal already says why."""
+    """A subgraph has no results, and a blocker already says why."""
 
 
 UNKNOWN = Unknown()
 # A tensor, a sequence of them, or an input or optional that is absent.
 Item: TypeAlias = Value | list[Value] | Unknown | None
-Handler = Callable[[Builder, Site, list[Any], dict[str, Any]], Any]
+Handler = Callable[[Builder, NodeContext, list[Any], dict[str, Any]], Any]
 
 
 @dataclass
@@ -88,10 +88,10 @@ class Scope:
     def run(self, b: Builder, outputs: Sequence[str]) -> list[SourceNode]:
         """Import what these outputs need, beyond what `items` has. Gives the refused nodes."""
         nodes, needed = self.graphs[0].plan(outputs, self.items)
-        refused, blockers = [], b.journal.blockers
+        refused, blockers = [], b.diagnostics.blockers
         for node in nodes:
             before = len(blockers)
-            results = self._import(b, Site(node, needed, self.graphs))
+            results = self._import(b, NodeContext(node, needed, self.graphs))
             if not results or len(blockers) > before:
                 refused.append(node)
             for position, name in enumerate(node.outputs):
@@ -102,8 +102,8 @@ class Scope:
                         _label(b, item, name)
         return refused
 
-    def _import(self, b: Builder, site: Site) -> Sequence[Item]:
-        node = site.node
+    def _import(self, b: Builder, ctx: NodeContext) -> Sequence[Item]:
+        node = ctx.node
         origin = b.origin = self._origin_of(node)
         reads: list[Item] = []
         try:
@@ -114,10 +114,10 @@ class Scope:
             inputs = reads[: len(node.inputs)]
             while inputs and inputs[-1] is None:
                 inputs.pop()
-            result = handler(b, site, inputs, self._attributes_of(b, node))
+            result = handler(b, ctx, inputs, self._attributes_of(b, node))
             results = result if isinstance(result, tuple) else (result,)
             for position in range(len(results), len(node.outputs)):
-                if site.wants(position):
+                if ctx.wants(position):
                     raise Refusal(
                         "the operator's other outputs are not computed", f"output {position}"
                     )
@@ -129,7 +129,7 @@ class Scope:
         except FileFault:
             raise
         except MALFORMED as error:
-            if b.journal.blockers:
+            if b.diagnostics.blockers:
                 return ()  # the shape of a stand-in may be stale, and so be the cause
             raise FileFault(*invalid_node(origin, error).args) from error
         return results
@@ -175,26 +175,26 @@ class Scope:
         return replace(self, graphs=graphs, items={}, depth=self.depth + 1, caller=b.origin)
 
     def _call_local(
-        self, function: FunctionProto, b: Builder, site: Site, inputs: list[Item], _: object
+        self, function: FunctionProto, b: Builder, ctx: NodeContext, inputs: list[Item], _: object
     ) -> tuple[Item, ...]:
         inlined = self.context.inlined
-        if site.node not in inlined:
-            inlined[site.node] = instantiate(function, site.node)
-        return self._call(b, site, inlined[site.node], inputs, self.hidden)
+        if ctx.node not in inlined:
+            inlined[ctx.node] = instantiate(function, ctx.node)
+        return self._call(b, ctx, inlined[ctx.node], inputs, self.hidden)
 
     def _call_definition(
-        self, schema: Any, opset: int, b: Builder, site: Site, inputs: list[Item], _: object
+        self, schema: Any, opset: int, b: Builder, ctx: NodeContext, inputs: list[Item], _: object
     ) -> tuple[Item, ...]:
-        body = definition(schema, site.node, inputs, opset)
-        return self._call(b, site, body, inputs, hidden=True)
+        body = definition(schema, ctx.node, inputs, opset)
+        return self._call(b, ctx, body, inputs, hidden=True)
 
     def _call(
-        self, b: Builder, site: Site, body: Inlined, inputs: list[Item], hidden: bool
+        self, b: Builder, ctx: NodeContext, body: Inlined, inputs: list[Item], hidden: bool
     ) -> tuple[Item, ...]:
         inner = self._inner(b, (body.graph,))
         inner.opsets, inner.hidden = {**self.opsets, **body.opsets}, hidden
         omitted = [None] * (len(body.graph.inputs) - len(inputs))
-        outputs = [name if site.wants(at) else "" for at, name in enumerate(body.graph.outputs)]
+        outputs = [name if ctx.wants(at) else "" for at, name in enumerate(body.graph.outputs)]
         return tuple(Body(inner, {}).run(b, [*inputs, *omitted], outputs=outputs))
 
     def _block(
@@ -267,7 +267,11 @@ def _label(b: Builder, value: Value, name: str) -> None:
 
 
 def _apply_formula(
-    formula: Callable[..., Any], b: Builder, _: Site, inputs: list[Any], attributes: dict[str, Any]
+    formula: Callable[..., Any],
+    b: Builder,
+    _: NodeContext,
+    inputs: list[Any],
+    attributes: dict[str, Any],
 ) -> tuple[Value, ...]:
     return apply_formula(formula, b, *inputs, **attributes)
 

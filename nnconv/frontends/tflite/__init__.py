@@ -12,7 +12,7 @@ from nnconv.ir.graph import Graph
 
 
 def import_tflite(source: Path | bytes, options: ImportOptions) -> Graph:
-    """What cannot be converted is left in the graph's journal, as blockers."""
+    """What cannot be converted is left on the graph, as blockers."""
     data = source.read_bytes() if isinstance(source, Path) else bytes(source)
     return import_file(ModelFile(data), options)
 

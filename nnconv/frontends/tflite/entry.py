@@ -27,7 +27,7 @@ def import_file(file: ModelFile, options: ImportOptions) -> Graph:
     inputs = _inputs(subgraph, cuts, operators, outputs, options)
 
     b = Builder()
-    carry_metadata(file, b.journal)
+    carry_metadata(file, b)
     accesses = scheduler.accesses(subgraph).values()
     variables = Variables(b, {key for access in accesses for key in access.writes})
     scope = Scope(b, Context(file, scheduler, variables, options.custom_ops))

@@ -7,7 +7,7 @@ from io import BytesIO
 
 from nnconv.frontends.faults import MALFORMED
 from nnconv.frontends.tflite.reader import ModelFile
-from nnconv.ir.graph import Journal
+from nnconv.ir.builder import Builder
 
 MAX_METADATA_BYTES = 2**28
 # The converter writes these for LiteRT itself, and they say nothing of a converted program.
@@ -15,7 +15,7 @@ _FOR_LITERT = frozenset({"min_runtime_version", "CONVERSION_METADATA", "keep_sta
 _BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
 
 
-def carry_metadata(file: ModelFile, journal: Journal) -> None:
+def carry_metadata(file: ModelFile, b: Builder) -> None:
     """Keep the named buffers, and the files of an appended archive, such as labels."""
     room = MAX_METADATA_BYTES
 
@@ -23,19 +23,21 @@ def carry_metadata(file: ModelFile, journal: Journal) -> None:
         nonlocal room
         if size > room:
             text = f"{name!r} was left out, as metadata may take {MAX_METADATA_BYTES >> 20} MiB"
-            journal.notice("metadata", text)
+            b.diagnostics.notice("metadata", text)
             return False
         room -= size
         return True
 
     for name, data in file.metadata().items():
         if name not in _FOR_LITERT and fits(name, data.size):
-            journal.metadata[name] = data.tobytes()
+            b.metadata[name] = data.tobytes()
     try:
         if zipfile.is_zipfile(stream := BytesIO(file.data)):
             with zipfile.ZipFile(stream) as archive:
                 for member in archive.infolist():
                     if not member.is_dir() and fits(member.filename, member.file_size):
-                        journal.metadata[member.filename] = archive.read(member)
+                        b.metadata[member.filename] = archive.read(member)
     except (*_BAD_ARCHIVE, *MALFORMED) as error:
-        journal.notice("metadata", f"the appended archive is damaged and was left out: {error}")
+        b.diagnostics.notice(
+            "metadata", f"the appended archive is damaged and was left out: {error}"
+        )

@@ -61,7 +61,7 @@ def from_result(b: Builder, tensor: Tensor, result: Any) -> Any:
     """Real numbers are rounded to the tensor's grid. Integers are its codes."""
     if isinstance(result, Value) and result.is_float and tensor.dtype.kind != "f":
         if tensor.quant:
-            return b.snap(result, tensor.quant)
+            return b.fake_quantize(result, tensor.quant)
         if not tensor.wide_quant:
             raise ModelError(f"it gives real numbers, but {tensor.name!r} has no scale")
         return b.quantize(result, tensor.wide_quant)

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from nnconv.errors import Refusal
+from nnconv.registry import Registry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,15 +43,15 @@ class Importer:
         return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
-BUILTINS: dict[str, Importer] = {}
-CUSTOMS: dict[str, Importer] = {}
+BUILTINS: Registry[str, Importer] = Registry()
+CUSTOMS: Registry[str, Importer] = Registry()
 
 
 def imports(*kinds: str, custom: bool = False, **traits: Any) -> Callable[[Function], Function]:
     """Register an importer. `traits` are the fields of `Importer`."""
 
     def register(function: Function) -> Function:
-        (CUSTOMS if custom else BUILTINS).update(dict.fromkeys(kinds, Importer(function, **traits)))
+        (CUSTOMS if custom else BUILTINS).add(kinds, Importer(function, **traits))
         return function
 
     return register

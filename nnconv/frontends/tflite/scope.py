@@ -168,7 +168,7 @@ class Scope:
             self.values[tensor] = operands.from_stored(self.b, tensor, stand_in)
 
     def _reject(self, node: Operator, error: ModelError) -> None:
-        if self.b.journal.blockers:  # a stand-in's shape may be what is wrong
+        if self.b.diagnostics.blockers:  # a stand-in's shape may be what is wrong
             self.values.update(dict.fromkeys(node.outputs))
         elif self.context.is_resized and not self._depth:
             raise InputError(f"input_shapes: with these shapes, {error}") from None

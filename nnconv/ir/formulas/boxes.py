@@ -17,8 +17,9 @@ def known_offsets(start: Value, end: Value, step: float) -> Array | None:
 
     It does not if both ends are constant, or are the same computed value plus a constant.
     """
-    (start_base, start_offset), (end_base, end_offset) = map(_base_and_offset, (start, end))
-    if start_base != end_base:
+    start_base, start_at, start_offset = _base_and_offset(start)
+    end_base, end_at, end_offset = _base_and_offset(end)
+    if start_base is not end_base or start_at != end_at:
         return None
     span = start.dtype.type(end_offset - start_offset).item()
     count = max(ceil(span / step) if start.is_float else -int(-span // step), 0)
@@ -26,7 +27,7 @@ def known_offsets(start: Value, end: Value, step: float) -> Array | None:
     return (np.arange(count) * step).astype(start.dtype)
 
 
-def _base_and_offset(x: Value) -> tuple[tuple[Value, int] | None, float]:
+def _base_and_offset(x: Value) -> tuple[Value | None, int, float]:
     """One number as an element of a computed tensor, if any, plus a constant."""
     element, offset = 0, 0
     while node := x.made_by(ops.reshape, ops.cast, ops.slice_, ops.add, ops.sub):
@@ -43,7 +44,7 @@ def _base_and_offset(x: Value) -> tuple[tuple[Value, int] | None, float]:
             term = np.broadcast_to(terms, x.shape).item(element)
             offset += term if node.op is ops.add else -term
         x = source
-    return ((x, element), offset) if x.const is None else (None, offset + x.const.item(element))
+    return (x, element, offset) if x.const is None else (None, 0, offset + x.const.item(element))
 
 
 def replace_box(b: Builder, x: Value, update: Value, starts: Sequence[int]) -> Value:

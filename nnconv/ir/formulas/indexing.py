@@ -15,7 +15,7 @@ from nnconv.ir.value import Value
 
 def _is_never_negative(indices: Value) -> bool:
     while (node := indices.node) and node.op is not ops.pad:
-        if node.op in (ops.argmax, ops.argmin) or indices in node.outputs[1:]:
+        if node.op in (ops.argmax, ops.argmin) or indices in set(node.outputs[1:]):
             return node.op in (ops.argmax, ops.argmin, ops.top_k)
         widens = node.op is ops.cast and indices.dtype.itemsize >= 4
         if not (node.op.moves or widens):

@@ -7,7 +7,7 @@ from typing import Any
 from nnconv.ir import ops
 from nnconv.ir.types import with_rank
 from nnconv.ir.value import Value
-from nnconv.lowering.calls.site import Argument, Call, Site, Use, calls
+from nnconv.lowering.calls.context import Argument, Call, CallContext, Use, calls
 from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
 from nnconv.lowering.target import BOOL, INT
 from nnconv.spec.enums import Op
@@ -50,46 +50,46 @@ COMPARISONS = {
 }
 
 
-def in_rows(site: Site, *values: Value) -> list[Use]:
+def in_rows(ctx: CallContext, *values: Value) -> list[Use]:
     """The inputs and then the result, as matrices if the data comes so, as from a dense layer.
 
     Only their last axes may differ, or be broadcast.
     """
     rank = max([x.rank for x in values])
     leader = next((x for x in values[:-1] if x.const is None and x.rank == rank), None)
-    if rank > 2 and leader is not None and not site.is_held_as(leader, leader.shape):
+    if rank > 2 and leader is not None and not ctx.is_held_as(leader, leader.shape):
         outer, rows = leader.shape[:-1], prod(leader.shape[:-1])
         shapes = [with_rank(x.shape, rank) for x in values]
         fits = all(shape[:-1] == outer or prod(shape[:-1]) == 1 for shape in shapes)
-        if fits and site.is_held_as(leader, (rows, leader.shape[-1])):
+        if fits and ctx.is_held_as(leader, (rows, leader.shape[-1])):
             return [Use(x, (prod(s[:-1]), s[-1])) for x, s in zip(values, shapes, strict=True)]
     return [Use(x) for x in values]
 
 
-def _call(site: Site, op: Op, inputs: tuple[Value, ...], *parameters: Argument) -> Call:
-    *uses, result = in_rows(site, *inputs, site.node.output)
-    if site.node.op in COMPARISONS:
+def _call(ctx: CallContext, op: Op, inputs: tuple[Value, ...], *parameters: Argument) -> Call:
+    *uses, result = in_rows(ctx, *inputs, ctx.node.output)
+    if ctx.node.op in COMPARISONS:
         result = result._replace(code=BOOL)
     return Call(op, [*uses, *parameters], [result])
 
 
 @calls(*_PLAIN, *COMPARISONS)
-def plain(site: Site, *inputs: Value, **attrs: Any) -> Iterator[Call]:
-    op = site.node.op
-    yield _call(site, _PLAIN[op] if op in _PLAIN else COMPARISONS[op], inputs, *attrs.values())
+def plain(ctx: CallContext, *inputs: Value, **attrs: Any) -> Iterator[Call]:
+    op = ctx.node.op
+    yield _call(ctx, _PLAIN[op] if op in _PLAIN else COMPARISONS[op], inputs, *attrs.values())
 
 
 @calls(*_ARITHMETIC)
-def arithmetic(site: Site, x: Value, y: Value) -> Iterator[Call]:
-    if site.node.op is not ops.floor_div or site.code is INT:
-        yield _call(site, _ARITHMETIC[site.node.op], (x, y), site.activation)
+def arithmetic(ctx: CallContext, x: Value, y: Value) -> Iterator[Call]:
+    if ctx.node.op is not ops.floor_div or ctx.code is INT:
+        yield _call(ctx, _ARITHMETIC[ctx.node.op], (x, y), ctx.activation)
 
 
 @calls(ops.clip)
-def clip(site: Site, x: Value, *, low: float, high: float) -> Iterator[Call]:
-    yield _call(site, Op[FUSED_CLIPS[low, high].name], (x,))
+def clip(ctx: CallContext, x: Value, *, low: float, high: float) -> Iterator[Call]:
+    yield _call(ctx, Op[FUSED_CLIPS[low, high].name], (x,))
 
 
 @calls(ops.select)
-def select(site: Site, condition: Value, x: Value, y: Value) -> Iterator[Call]:
+def select(ctx: CallContext, condition: Value, x: Value, y: Value) -> Iterator[Call]:
     yield Call(Op.SELECT, [Use(condition, code=BOOL), x, y])

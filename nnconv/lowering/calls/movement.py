@@ -8,7 +8,7 @@ from nnconv.ir import ops
 from nnconv.ir.axes import around
 from nnconv.ir.types import ImagePads, Pair, Shape
 from nnconv.ir.value import Value
-from nnconv.lowering.calls.site import Call, Site, Use, calls
+from nnconv.lowering.calls.context import Call, CallContext, Use, calls
 from nnconv.lowering.target import FLOAT, HALF, INT
 from nnconv.spec.enums import Op
 
@@ -16,25 +16,25 @@ _MIRROR_MODES = {"reflect": 0, "symmetric": 1}
 
 
 @calls(ops.transpose)
-def transpose(site: Site, x: Value, *, axes: Shape) -> Iterator[Call]:
+def transpose(ctx: CallContext, x: Value, *, axes: Shape) -> Iterator[Call]:
     yield Call(Op.TRANSPOSE, [x, axes])
 
 
 @calls(ops.concat)
-def concat(site: Site, *parts: Value, axis: int) -> Iterator[Call]:
+def concat(ctx: CallContext, *parts: Value, axis: int) -> Iterator[Call]:
     stacked = parts[0].shape[:axis] + parts[0].shape[axis + 1 :]
     live = [part for part in parts if part.const is None]
     is_stack = stacked and all(part.shape[axis] == 1 for part in parts)
-    packs = is_stack and all(site.is_held_as(part, stacked) for part in live)
-    if packs and (site.code is INT or not all(site.is_held_as(p, p.shape) for p in live)):
+    packs = is_stack and all(ctx.is_held_as(part, stacked) for part in live)
+    if packs and (ctx.code is INT or not all(ctx.is_held_as(p, p.shape) for p in live)):
         yield Call(Op.PACK, [axis, *[Use(part, stacked) for part in parts]])
     yield Call(Op.CONCATENATION, [*parts, axis])
 
 
 @calls(ops.slice_)
-def slice_(site: Site, x: Value, *, ranges: Sequence[range]) -> Iterator[Call]:
+def slice_(ctx: CallContext, x: Value, *, ranges: Sequence[range]) -> Iterator[Call]:
     cut = [axis for axis, picked in enumerate(ranges) if picked != range(x.shape[axis])]
-    if len(cut) == 1 and (parts := _equal_parts(site, x, cut[0])):
+    if len(cut) == 1 and (parts := _equal_parts(ctx, x, cut[0])):
         yield Call(Op.SPLIT, [x, cut[0], len(parts)], parts)
     if len(cut) == 1 and ranges[cut[0]] == range(x.shape[cut[0]])[::-1]:
         yield Call(Op.REVERSE, [x, tuple(cut)])
@@ -46,79 +46,81 @@ def slice_(site: Site, x: Value, *, ranges: Sequence[range]) -> Iterator[Call]:
         Op.STRIDED_SLICE, [x, begin, tuple([max(e, 0) for e in ends]), steps, 0, end_mask, 0]
     )
     if set(steps) == {1}:
-        yield Call(Op.SLICE, [x, begin, site.node.output.shape])
+        yield Call(Op.SLICE, [x, begin, ctx.node.output.shape])
 
 
-def _equal_parts(site: Site, x: Value, axis: int) -> list[Use] | None:
+def _equal_parts(ctx: CallContext, x: Value, axis: int) -> list[Use] | None:
     """The outputs of a SPLIT, if this slice and its siblings take most of the equal parts of x."""
-    shape = site.node.output.shape
+    shape = ctx.node.output.shape
     size = shape[axis]
     count, rest = divmod(x.shape[axis], size)
-    if rest or count < 2 or not site.target.has(Op.SPLIT):
+    if rest or count < 2 or not ctx.target.has(Op.SPLIT):
         return None
-    if (key := (x, shape)) not in site.memo.parts:
+    if (key := (x, shape)) not in ctx.memo.parts:
         siblings = [
-            n for n in site.graph.readers(x) if n.op is ops.slice_ and n.output.shape == shape
+            n for n in ctx.graph.readers(x) if n.op is ops.slice_ and n.output.shape == shape
         ]
         picks = [(node.attrs["ranges"], node.output) for node in siblings]
-        site.memo.parts[key] = {
+        ctx.memo.parts[key] = {
             ranges[axis].start // size: y
             for ranges, y in picks
             if all(r.step == 1 for r in ranges) and ranges[axis].start % size == 0
         }
-    taken = site.memo.parts[key]
-    if 2 * len(taken) <= count or site.node.output not in taken.values():
+    taken = ctx.memo.parts[key]
+    if 2 * len(taken) <= count or ctx.node.output not in set(taken.values()):
         return None
     return [Use(taken.get(index), shape) for index in range(count)]
 
 
 @calls(ops.pad)
-def pad(site: Site, x: Value, *, pads: tuple[Pair, ...], mode: str, fill: float) -> Iterator[Call]:
+def pad(
+    ctx: CallContext, x: Value, *, pads: tuple[Pair, ...], mode: str, fill: float
+) -> Iterator[Call]:
     if mode != "constant":
         yield Call(Op.MIRROR_PAD, [x, pads, _MIRROR_MODES[mode]])
     elif not fill:
         yield Call(Op.PAD, [x, pads])
-    elif site.code in (FLOAT, HALF):
+    elif ctx.code in (FLOAT, HALF):
         yield Call(Op.PAD_V2, [x, pads, float(fill)])
     elif x.quant and abs(fill - np.clip(fill, *x.quant.bounds)) < x.quant.scale / 2:
-        zero = site.target.quantized_type(x.quant, ()).zero_point
+        zero = ctx.target.quantized_type(x.quant, ()).zero_point
         yield Call(Op.PAD_V2, [x, pads, round(fill / x.quant.scale) + zero])
 
 
 @calls(ops.tile)
-def tile(site: Site, x: Value, *, repeats: Shape) -> Iterator[Call]:
+def tile(ctx: CallContext, x: Value, *, repeats: Shape) -> Iterator[Call]:
     yield Call(Op.TILE, [x, repeats])
 
 
 @calls(ops.gather)
-def gather(site: Site, x: Value, indices: Value, *, axis: int) -> Iterator[Call]:
+def gather(ctx: CallContext, x: Value, indices: Value, *, axis: int) -> Iterator[Call]:
     shape = indices.shape
-    if not site.is_held_as(indices, shape):  # reshaping floats afterwards is cheaper, and exact
-        held = site.storage.any_type(indices).shape
+    if not ctx.is_held_as(indices, shape):  # reshaping floats afterwards is cheaper, and exact
+        held = ctx.storage.any_type(indices).shape
         shape = held if x.rank + len(held) <= 5 else shape
-    result = site.result((*x.shape[:axis], *shape, *x.shape[axis + 1 :]))
+    result = ctx.result((*x.shape[:axis], *shape, *x.shape[axis + 1 :]))
     yield Call(Op.GATHER, [x, axis, Use(indices, shape, INT)], result)
     outer, size, inner = around(x.shape, axis)
     if outer == 1:
         rows = [Use(indices, (indices.size,), INT), Use(x, (size, inner))]
-        yield Call(Op.EMBEDDING_LOOKUP, rows, site.result((indices.size, inner)))
+        yield Call(Op.EMBEDDING_LOOKUP, rows, ctx.result((indices.size, inner)))
 
 
 @calls(ops.depth_to_space, ops.space_to_depth)
-def between_depth_and_space(site: Site, x: Value, *, block: int) -> Iterator[Call]:
-    yield Call(Op[site.node.op.name.upper()], [x, block])
+def between_depth_and_space(ctx: CallContext, x: Value, *, block: int) -> Iterator[Call]:
+    yield Call(Op[ctx.node.op.name.upper()], [x, block])
 
 
 @calls(ops.space_to_batch)
-def space_to_batch(site: Site, x: Value, *, blocks: Pair, pads: ImagePads) -> Iterator[Call]:
+def space_to_batch(ctx: CallContext, x: Value, *, blocks: Pair, pads: ImagePads) -> Iterator[Call]:
     yield Call(Op.SPACE_TO_BATCH_ND, [x, blocks, pads])
 
 
 @calls(ops.batch_to_space)
-def batch_to_space(site: Site, x: Value, *, blocks: Pair) -> Iterator[Call]:
+def batch_to_space(ctx: CallContext, x: Value, *, blocks: Pair) -> Iterator[Call]:
     yield Call(Op.BATCH_TO_SPACE_ND, [x, blocks])
 
 
 @calls(ops.channel_shuffle)
-def channel_shuffle(site: Site, x: Value, *, groups: int, axis: int) -> Iterator[Call]:
+def channel_shuffle(ctx: CallContext, x: Value, *, groups: int, axis: int) -> Iterator[Call]:
     yield Call(Op.CHANNEL_SHUFFLE, [x, groups, axis])

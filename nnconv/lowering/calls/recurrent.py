@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nnconv.ir import ops
 from nnconv.ir.value import Value
-from nnconv.lowering.calls.site import Argument, Call, Site, Use, calls
+from nnconv.lowering.calls.context import Argument, Call, CallContext, Use, calls
 from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
 from nnconv.spec.enums import FuseCode, Op
 from nnconv.spec.graph import Operand, OperandType
@@ -12,51 +12,57 @@ from nnconv.spec.graph import Operand, OperandType
 _TANH = 4
 
 
-def _omitted(site: Site, count: int) -> list[Argument]:
-    return [Operand(OperandType(site.code), omitted=True)] * count
+def _omitted(ctx: CallContext, count: int) -> list[Argument]:
+    return [Operand(OperandType(ctx.code), omitted=True)] * count
 
 
-def _cell_weights(site: Site, weights: Value, recurrent: Value, bias: Value) -> list[Argument]:
+def _cell_weights(
+    ctx: CallContext, weights: Value, recurrent: Value, bias: Value
+) -> list[Argument]:
     """A tensor for each gate, with no peepholes and no projection."""
-    known, key, units = site.memo.gates, (weights, recurrent, bias), recurrent.shape[1]
+    known, key, units = ctx.memo.gates, (weights, recurrent, bias), recurrent.shape[1]
     if key not in known:
         known[key] = [whole[i * units : (i + 1) * units] for whole in key for i in range(4)]
     gates = known[key]
-    return [*gates[:8], *_omitted(site, 3), *gates[8:], *_omitted(site, 2)]
+    return [*gates[:8], *_omitted(ctx, 3), *gates[8:], *_omitted(ctx, 2)]
 
 
 @calls(ops.lstm_step)
-def lstm_step(site: Site, x: Value, *rest: Value, cell_clip: float) -> Iterator[Call]:
-    inputs = [x, *_cell_weights(site, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0]
-    hidden, cell = site.node.outputs
+def lstm_step(ctx: CallContext, x: Value, *rest: Value, cell_clip: float) -> Iterator[Call]:
+    inputs = [x, *_cell_weights(ctx, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0]
+    hidden, cell = ctx.node.outputs
     scratch = Use(None, (cell.shape[0], 4 * cell.shape[1]))
     yield Call(Op.LSTM, inputs, [scratch, Use(hidden), Use(cell), Use(None, hidden.shape)])
 
 
 @calls(ops.lstm)
-def lstm(site: Site, x: Value, *rest: Value, cell_clip: float, backward: bool) -> Iterator[Call]:
-    inputs = [x, *_cell_weights(site, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0, True]
-    sequence, cell = site.node.outputs
+def lstm(
+    ctx: CallContext, x: Value, *rest: Value, cell_clip: float, backward: bool
+) -> Iterator[Call]:
+    inputs = [x, *_cell_weights(ctx, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0, True]
+    sequence, cell = ctx.node.outputs
     outputs = [Use(sequence)]
-    if site.graph.is_used(cell):
+    if ctx.graph.is_used(cell):
         outputs += [Use(None, cell.shape), Use(cell)]
-    yield Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, [*inputs, *_omitted(site, 4)], outputs)
+    yield Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, [*inputs, *_omitted(ctx, 4)], outputs)
 
 
 @calls(ops.bidirectional_lstm)
-def bidirectional_lstm(site: Site, x: Value, *rest: Value, cell_clip: float) -> Iterator[Call]:
+def bidirectional_lstm(
+    ctx: CallContext, x: Value, *rest: Value, cell_clip: float
+) -> Iterator[Call]:
     forward, backward = rest[:5], rest[5:]
-    inputs = [x, *_cell_weights(site, *forward[:3]), *_cell_weights(site, *backward[:3])]
-    inputs += [*forward[3:], *backward[3:], *_omitted(site, 9)]
-    inputs += [_TANH, float(cell_clip), 0.0, False, True, *_omitted(site, 8)]
+    inputs = [x, *_cell_weights(ctx, *forward[:3]), *_cell_weights(ctx, *backward[:3])]
+    inputs += [*forward[3:], *backward[3:], *_omitted(ctx, 9)]
+    inputs += [_TANH, float(cell_clip), 0.0, False, True, *_omitted(ctx, 8)]
     yield Call(Op.BIDIRECTIONAL_SEQUENCE_LSTM, inputs)
 
 
 @calls(ops.rnn)
-def rnn(site: Site, x: Value, *rest: Value, low: float, high: float) -> Iterator[Call]:
+def rnn(ctx: CallContext, x: Value, *rest: Value, low: float, high: float) -> Iterator[Call]:
     activation, state = FUSED_CLIPS.get((low, high), FuseCode.NONE).value, rest[3].shape
     if x.shape[0] == 1:
-        outputs = [Use(None, state), *site.result(state)]
+        outputs = [Use(None, state), *ctx.result(state)]
         yield Call(Op.RNN, [Use(x, x.shape[1:]), *rest, activation], outputs)
     else:
         yield Call(Op.UNIDIRECTIONAL_SEQUENCE_RNN, [x, *rest, activation, 1])
@@ -64,8 +70,8 @@ def rnn(site: Site, x: Value, *rest: Value, low: float, high: float) -> Iterator
 
 @calls(ops.svdf)
 def svdf(
-    site: Site, x: Value, features: Value, times: Value, bias: Value, state: Value
+    ctx: CallContext, x: Value, features: Value, times: Value, bias: Value, state: Value
 ) -> Iterator[Call]:
-    rank, (y, next_state) = features.shape[0] // bias.size, site.node.outputs
+    rank, (y, next_state) = features.shape[0] // bias.size, ctx.node.outputs
     inputs: list[Argument] = [x, features, times, bias, state, rank, FuseCode.NONE.value]
     yield Call(Op.SVDF, inputs, [Use(next_state), Use(y)])

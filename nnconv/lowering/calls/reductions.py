@@ -5,63 +5,63 @@ from collections.abc import Iterator
 from nnconv.ir import ops
 from nnconv.ir.types import Shape
 from nnconv.ir.value import Value
+from nnconv.lowering.calls.context import Call, CallContext, Use, calls
 from nnconv.lowering.calls.elementwise import in_rows
-from nnconv.lowering.calls.site import Call, Site, Use, calls
 from nnconv.lowering.target import INT
 from nnconv.spec.enums import Op
 
 
 @calls(*ops.REDUCTIONS)
-def reduce(site: Site, x: Value, *, axes: Shape) -> Iterator[Call]:
-    y, keep = site.node.output, True
-    data, result = in_rows(site, x, y) if axes == (x.rank - 1,) else (Use(x), Use(y))
+def reduce(ctx: CallContext, x: Value, *, axes: Shape) -> Iterator[Call]:
+    y, keep = ctx.node.output, True
+    data, result = in_rows(ctx, x, y) if axes == (x.rank - 1,) else (Use(x), Use(y))
     dropped = tuple([n for axis, n in enumerate(x.shape) if axis not in axes]) or (1,)
     if data.shape:
         axes = (1,)
-    elif _is_wanted_as(site, y, dropped):
+    elif _is_wanted_as(ctx, y, dropped):
         result, keep = Use(y, dropped), False
-    if site.node.op is ops.reduce_mean:
+    if ctx.node.op is ops.reduce_mean:
         yield Call(Op.MEAN, [data, axes, int(keep)], [result])
     else:
-        yield Call(Op[site.node.op.name.upper()], [data, axes, keep], [result])
+        yield Call(Op[ctx.node.op.name.upper()], [data, axes, keep], [result])
 
 
-def _is_wanted_as(site: Site, y: Value, shape: Shape) -> bool:
-    reader = site.graph.sole_reader(y)
+def _is_wanted_as(ctx: CallContext, y: Value, shape: Shape) -> bool:
+    reader = ctx.graph.sole_reader(y)
     return reader is not None and reader.op is ops.reshape and reader.output.shape == shape
 
 
 @calls(ops.argmax, ops.argmin)
-def arg_reduce(site: Site, x: Value, *, axis: int) -> Iterator[Call]:
+def arg_reduce(ctx: CallContext, x: Value, *, axis: int) -> Iterator[Call]:
     shape = x.shape[:axis] + x.shape[axis + 1 :] or (1,)
-    yield Call(Op[site.node.op.name.upper()], [x, axis], site.result(shape, INT))
+    yield Call(Op[ctx.node.op.name.upper()], [x, axis], ctx.result(shape, INT))
 
 
 @calls(ops.top_k)
-def top_k(site: Site, x: Value, *, k: int, last_first: bool = False) -> Iterator[Call]:
-    values, indices = site.node.outputs
+def top_k(ctx: CallContext, x: Value, *, k: int, last_first: bool = False) -> Iterator[Call]:
+    values, indices = ctx.node.outputs
     yield Call(Op.TOPK_V2, [x, k], [Use(values), Use(indices, code=INT)])
 
 
 @calls(ops.softmax, ops.l2_normalize)
-def normalize(site: Site, x: Value, *, axis: int, factor: float = 1.0) -> Iterator[Call]:
-    op, beta = (Op.SOFTMAX, [factor]) if site.node.op is ops.softmax else (Op.L2_NORMALIZATION, [])
+def normalize(ctx: CallContext, x: Value, *, axis: int, factor: float = 1.0) -> Iterator[Call]:
+    op, beta = (Op.SOFTMAX, [factor]) if ctx.node.op is ops.softmax else (Op.L2_NORMALIZATION, [])
     if axis != x.rank - 1:
         yield Call(op, [x, *beta, axis])
         return
-    data, result = in_rows(site, x, site.node.output)
+    data, result = in_rows(ctx, x, ctx.node.output)
     yield Call(op, [data, *beta], [result])
     image = (x.size // x.shape[-1], 1, 1, x.shape[-1])  # the rank that every level takes
-    yield Call(op, [Use(x, image), *beta], site.result(image))
+    yield Call(op, [Use(x, image), *beta], ctx.result(image))
 
 
 @calls(ops.log_softmax)
-def log_softmax(site: Site, x: Value, *, axis: int) -> Iterator[Call]:
+def log_softmax(ctx: CallContext, x: Value, *, axis: int) -> Iterator[Call]:
     yield Call(Op.LOG_SOFTMAX, [x, 1.0, axis])
 
 
 @calls(ops.local_response_norm)
 def local_response_norm(
-    site: Site, x: Value, *, radius: int, bias: float, alpha: float, beta: float
+    ctx: CallContext, x: Value, *, radius: int, bias: float, alpha: float, beta: float
 ) -> Iterator[Call]:
     yield Call(Op.LOCAL_RESPONSE_NORMALIZATION, [x, radius, *map(float, (bias, alpha, beta))])

@@ -20,9 +20,9 @@ _FINEST_GATED_SCALE = 0.006
 def hard_swish(b: Legalizer, x: Value) -> Value:
     gate, result = b.clip(x + 3, low=0, high=6), b.rounded_to
     if x.quant and result and result.scale >= _FINEST_GATED_SCALE:
-        gate = b.snap(gate, Quant.covering(0, 6, result.dtype))
+        gate = b.fake_quantize(gate, Quant.covering(0, 6, result.dtype))
         sixfold = Quant.of(result.dtype, result.scale * 6, result.zero_point)
-        return b.snap(x * gate, sixfold) * (1 / 6)
+        return b.fake_quantize(x * gate, sixfold) * (1 / 6)
     # Scaling the gate first keeps the product within |x|, which matters in float16.
     return x * (gate * (1 / 6))
 
@@ -59,7 +59,7 @@ def subtract(b: Legalizer, x: Value, y: Value) -> Value | None:
     negated = y * -1
     if y.quant and y.quant.is_plain:
         low, high = y.quant.bounds
-        negated = b.snap(negated, Quant.covering(-high, -low, y.quant.dtype))
+        negated = b.fake_quantize(negated, Quant.covering(-high, -low, y.quant.dtype))
     return x + negated
 
 

@@ -56,8 +56,8 @@ def floor_divide(b: Legalizer, x: Value, y: Value) -> Value | None:
     return b.cast(b.floor(quotient), x.dtype, fits=True)
 
 
-@expands(ops.snap)
-def snap(b: Legalizer, x: Value, *, quant: Quant) -> Value | None:
+@expands(ops.fake_quantize)
+def fake_quantize(b: Legalizer, x: Value, *, quant: Quant) -> Value | None:
     """NNAPI has no operation that rounds to a wider grid, or to one for each channel."""
     if quant.is_plain:
         return None
@@ -74,7 +74,7 @@ def encode(b: Legalizer, x: Value, *, quant: Quant) -> Value:
 def decode(b: Legalizer, codes: Value, *, quant: Quant) -> Value:
     scales, zeros = quant.broadcastable(codes.rank)
     reals = (codes.astype(F32) - zeros) * scales
-    return b.snap(reals, quant) if quant.is_plain and b.target.has(Op.QUANTIZE) else reals
+    return b.fake_quantize(reals, quant) if quant.is_plain and b.target.has(Op.QUANTIZE) else reals
 
 
 def _codes(b: Legalizer, x: Value, quant: Quant) -> Value:

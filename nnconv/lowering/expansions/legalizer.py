@@ -9,8 +9,9 @@ from nnconv.ir.graph import Graph, Node, OpDef, Result
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
-from nnconv.lowering.rounding import coming_grids
+from nnconv.lowering.rounding import downstream_grids
 from nnconv.lowering.target import FLOAT, Target
+from nnconv.registry import Registry
 from nnconv.spec.enums import Op
 
 HIGHEST_RANK = 4
@@ -18,7 +19,7 @@ Expansion = Callable[..., Value | Sequence[Value] | None]
 Function = TypeVar("Function", bound=Expansion)
 
 _EXPANSIONS: dict[OpDef, list[tuple[Expansion, Op | None]]] = defaultdict(list)
-_RANK_REDUCTIONS: dict[OpDef, Expansion] = {}
+_RANK_REDUCTIONS: Registry[OpDef, Expansion] = Registry()
 
 
 def expands(op: OpDef, unless: Op | None = None) -> Callable[[Function], Function]:
@@ -35,7 +36,7 @@ def reduces_rank(*ops: OpDef) -> Callable[[Function], Function]:
     """The function takes the op too, and is tried first on nodes with a rank above 4."""
 
     def register(function: Function) -> Function:
-        _RANK_REDUCTIONS.update(dict.fromkeys(ops, function))
+        _RANK_REDUCTIONS.add(ops, function)
         return function
 
     return register
@@ -47,9 +48,9 @@ class Legalizer(Builder):
     node: Node
 
     def __init__(self, graph: Graph, target: Target) -> None:
-        super().__init__(graph.journal)
+        super().__init__(graph)
         self.graph, self.target = graph, target
-        self._grids = coming_grids(graph)
+        self._grids = downstream_grids(graph)
 
     @property
     def rounded_to(self) -> Quant | None:

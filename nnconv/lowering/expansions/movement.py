@@ -35,7 +35,7 @@ def pad_with_constant(
         shapes = [(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in amounts]
         before, after = (b.full(shape, fill, x.dtype) for shape in shapes)
         if x.quant and not fill:
-            before, after = b.snap(before, x.quant), b.snap(after, x.quant)
+            before, after = b.fake_quantize(before, x.quant), b.fake_quantize(after, x.quant)
         x = b.concat([before, x, after], axis)
     return x
 

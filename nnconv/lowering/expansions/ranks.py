@@ -14,7 +14,7 @@ _ELEMENTWISE = [op for op in vars(ops).values() if isinstance(op, OpDef) and op.
 
 @reduces_rank(*_ELEMENTWISE)
 def elementwise(b: Legalizer, op: OpDef, *inputs: Value, **attrs: Any) -> Value | None:
-    if op is ops.snap and attrs["quant"].axis is not None:
+    if op is ops.fake_quantize and attrs["quant"].axis is not None:
         return None
     shape = broadcast_shapes([x.shape for x in inputs])
     shapes = [with_rank(x.shape, len(shape)) for x in inputs]

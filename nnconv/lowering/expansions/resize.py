@@ -68,7 +68,7 @@ def _oversampled(b: Legalizer, x: Value, rows: Array, columns: Array) -> Value |
     fine_rows, fine_columns = (np.arange(n) / part for n, part in zip(sizes, parts, strict=True))
     y = b.resize(x, fine_rows, fine_columns, "linear")
     if x.quant and b.rounded_to and b.rounded_to.scale * 2 >= x.quant.scale:
-        y = b.snap(y, x.quant)
+        y = b.fake_quantize(y, x.quant)
     for axis, places, part in zip((1, 2), (rows, columns), parts, strict=True):
         y = b.gather(y, np.rint(places * part).astype(int), axis)
     return y

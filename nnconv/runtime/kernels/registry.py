@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from nnconv.registry import Registry
 from nnconv.spec.checks import bind
 from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Array, Operand, OperandType
@@ -34,7 +35,7 @@ class Kernel:
     takes_half: bool
 
 
-KERNELS: dict[Op, Kernel] = {}
+KERNELS: Registry[Op, Kernel] = Registry()
 
 
 def kernel(
@@ -48,7 +49,7 @@ def kernel(
     """
 
     def register(prepare: _Prepare) -> _Prepare:
-        KERNELS.update(dict.fromkeys(ops, Kernel(prepare, feeds, several, takes_half)))
+        KERNELS.add(ops, Kernel(prepare, feeds, several, takes_half))
         return prepare
 
     return register

@@ -1,5 +1,6 @@
 """A row for each NNAPI operation, in modules by family."""
 
+from nnconv.registry import Registry
 from nnconv.spec.enums import Op
 from nnconv.spec.operations import (
     activations,
@@ -33,4 +34,4 @@ _FAMILIES = (
     reductions.ROWS,
     slicing.ROWS,
 )
-OPERATIONS: dict[Op, Row] = {row.code: row for rows in _FAMILIES for row in rows}
+OPERATIONS: dict[Op, Row] = Registry.of((row.code, row) for rows in _FAMILIES for row in rows)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from nnconv.errors import ModelError, Refusal
-from nnconv.frontends.onnx.registry import Site, imports
+from nnconv.frontends.onnx.registry import NodeContext, imports
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, type_name
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.bits import NARROW_OPERANDS, combine, width
@@ -57,8 +57,8 @@ _BIT_CAST = "a tensor that is not constant is cast only between integers of at m
 
 
 @imports("BitCast", limits=_BIT_CAST)
-def bit_cast(b: Builder, x: Value, *, to: int, site: Site) -> Value:
-    source = PLAIN_TYPES.get(site.input_type(0)) if x.is_float else x.dtype
+def bit_cast(b: Builder, x: Value, *, to: int, ctx: NodeContext) -> Value:
+    source = PLAIN_TYPES.get(ctx.input_type(0)) if x.is_float else x.dtype
     target = PLAIN_TYPES.get(to)
     if source is not None and target is not None:
         if source.itemsize != target.itemsize:

@@ -5,7 +5,7 @@ from typing import Any
 
 from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.onnx.operators.data_dependent import SIZE_RULE
-from nnconv.frontends.onnx.registry import Ints, Site, imports
+from nnconv.frontends.onnx.registry import Ints, NodeContext, imports
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES
 from nnconv.frontends.onnx.walker import Body
 from nnconv.ir.builder import Builder
@@ -48,10 +48,10 @@ def loop(
     condition: Value | None = None,
     *carried: Any,
     body: Body,
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Any, ...]:
     limit = _ENDLESS if count is None else count.scalar()
-    has_scans = any(map(site.wants, range(len(carried), site.output_count)))
+    has_scans = any(map(ctx.wants, range(len(carried), ctx.output_count)))
     if limit is not None and MAX_UNROLLED_STEPS < limit < _ENDLESS:
         if has_scans:
             check_unrolling(int(limit))

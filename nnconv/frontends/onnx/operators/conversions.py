@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from nnconv.errors import Refusal
 from nnconv.frontends.onnx.operators.random import NOT_RANDOM
-from nnconv.frontends.onnx.registry import Flag, Site, imports
+from nnconv.frontends.onnx.registry import Flag, NodeContext, imports
 from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, held_as, type_name
 from nnconv.ir.builder import Builder
@@ -24,9 +24,9 @@ def identity(b: Builder, x: Any = None) -> Any:
 
 @imports("Dropout", since=1)
 def dropout_by_attributes(
-    b: Builder, x: Value, *, ratio: float = 0.5, is_test: Literal[1] = 1, site: Site
+    b: Builder, x: Value, *, ratio: float = 0.5, is_test: Literal[1] = 1, ctx: NodeContext
 ) -> tuple[Value, ...]:
-    return dropout(b, x, site=site)
+    return dropout(b, x, ctx=ctx)
 
 
 @imports("Dropout", since=12, limits="only as in inference, or with a ratio of 0")
@@ -37,12 +37,12 @@ def dropout(
     training_mode: Value | None = None,
     *,
     seed: int = 0,
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Value, ...]:
     drops = ratio is None or ratio.scalar() != 0
     if drops and training_mode is not None and known(training_mode, "the training mode").item():
         raise Refusal(NOT_RANDOM, "training mode", "export the model in evaluation mode")
-    return (x, b.full(x.shape, True, bool)) if site.wants(1) else (x,)
+    return (x, b.full(x.shape, True, bool)) if ctx.wants(1) else (x,)
 
 
 @imports("Cast", limits=_CAST_LIMIT)
@@ -74,9 +74,9 @@ def cast_like(
     *,
     saturate: Flag = 1,
     round_mode: Rounding = "up",
-    site: Site,
+    ctx: NodeContext,
 ) -> Value:
-    to = site.input_type(1)
+    to = ctx.input_type(1)
     if to and held_as(to).kind == like.dtype.kind and to not in PLAIN_TYPES:
         return cast(b, x, to=to, saturate=saturate, round_mode=round_mode)
     return x.astype(like.dtype)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nnconv.frontends.onnx.registry import Flag, Ints, Site, imports
+from nnconv.frontends.onnx.registry import Flag, Ints, NodeContext, imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import normalization, windows
 from nnconv.ir.formulas.limits import check_unrolling
@@ -33,10 +33,10 @@ def batch_normalization(
     training_mode: Flag = 0,
     is_test: Literal[1] = 1,
     spatial: Flag = 1,
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Value, ...]:
     running: tuple[Value, ...] = ()
-    if training_mode or any(site.node.outputs[1:]):  # before opset 14, only the outputs tell
+    if training_mode or any(ctx.node.outputs[1:]):  # before opset 14, only the outputs tell
         axes, before = [0, *range(2, x.rank)] if spatial else [0], (mean, variance)
         centred = x - b.mean(x, axes)
         mean, variance = b.mean(x, axes, False), b.mean(centred * centred, axes, False)

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from nnconv.frontends.onnx.operators.convolution import AutoPad, steps
-from nnconv.frontends.onnx.registry import Flag, Ints, KnownInts, Site, imports
+from nnconv.frontends.onnx.registry import Flag, Ints, KnownInts, NodeContext, imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import scatters, windows
 from nnconv.ir.formulas.limits import require_exact
@@ -26,12 +26,12 @@ def max_pool(
     pads: Ints = (),
     storage_order: Flag = 0,
     strides: Ints = (),
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Value, ...]:
     moves = steps(x.shape[2:], kernel_shape, strides, pads, dilations, auto_pad)
     image = x.moveaxis(1, -1)
     y = windows.max_pool(b, image, kernel_shape, *moves, bool(ceil_mode)).moveaxis(-1, 1)
-    if not site.wants(1):
+    if not ctx.wants(1):
         return (y,)
     axes = windows.slides(image, kernel_shape, *moves)
     axes = windows.rounded_up(image, axes) if ceil_mode else axes

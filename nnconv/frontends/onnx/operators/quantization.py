@@ -8,7 +8,7 @@ from onnx import TensorProto
 from nnconv.errors import Refusal
 from nnconv.frontends.onnx.operators.codes import Grid, dequantize, quantize
 from nnconv.frontends.onnx.operators.convolution import conv
-from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Site, imports
+from nnconv.frontends.onnx.registry import MICROSOFT, Flag, NodeContext, imports
 from nnconv.frontends.onnx.source import FUSED
 from nnconv.frontends.onnx.tensors import NARROW_INTEGERS, held_as, type_name
 from nnconv.ir.builder import Builder
@@ -37,9 +37,9 @@ def quantize_linear(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: Flag = 1,
-    site: Site,
+    ctx: NodeContext,
 ) -> Value:
-    code = (output_dtype if zero_point is None else site.input_type(2)) or TensorProto.UINT8
+    code = (output_dtype if zero_point is None else ctx.input_type(2)) or TensorProto.UINT8
     dtype = held_as(code) if zero_point is None else zero_point.dtype
     if dtype.kind == "f":
         raise Refusal(_TO_INTEGERS, type_name(code).lower())

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nnconv.errors import Refusal
-from nnconv.frontends.onnx.registry import Ints, Site, imports
+from nnconv.frontends.onnx.registry import Ints, NodeContext, imports
 from nnconv.frontends.onnx.remedies import feeding
 from nnconv.frontends.onnx.tensors import held_as
 from nnconv.ir.builder import Builder
@@ -15,9 +15,9 @@ NOT_RANDOM = "results must not be random"
 _LIMIT = "refused, because random numbers are not drawn; feed them with `inputs`"
 
 
-def _stand_in(b: Builder, shape: Ints, dtype: Any, site: Site) -> tuple[Value, ...]:
+def _stand_in(b: Builder, shape: Ints, dtype: Any, ctx: NodeContext) -> tuple[Value, ...]:
     check_size(tuple(shape))
-    refusal = Refusal(NOT_RANDOM, remedy=feeding(site.node.outputs))
+    refusal = Refusal(NOT_RANDOM, remedy=feeding(ctx.node.outputs))
     return b.block(refusal, results=[(tuple(shape), computed_as(dtype))])
 
 
@@ -32,9 +32,9 @@ def random(
     mean: float = 0,
     scale: float = 1,
     seed: float = 0,
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Value, ...]:
-    return _stand_in(b, shape, held_as(dtype), site)
+    return _stand_in(b, shape, held_as(dtype), ctx)
 
 
 @imports("RandomNormalLike", "RandomUniformLike", "Bernoulli", limits=_LIMIT)
@@ -48,13 +48,13 @@ def random_like(
     mean: float = 0,
     scale: float = 1,
     seed: float = 0,
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Value, ...]:
-    return _stand_in(b, x.shape, held_as(dtype) if dtype else x.dtype, site)
+    return _stand_in(b, x.shape, held_as(dtype) if dtype else x.dtype, ctx)
 
 
 @imports("Multinomial", limits=_LIMIT)
 def multinomial(
-    b: Builder, x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float = 0, site: Site
+    b: Builder, x: Value, *, dtype: int = 6, sample_size: int = 1, seed: float = 0, ctx: NodeContext
 ) -> tuple[Value, ...]:
-    return _stand_in(b, (x.shape[0], sample_size), held_as(dtype), site)
+    return _stand_in(b, (x.shape[0], sample_size), held_as(dtype), ctx)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from nnconv.errors import ModelError
-from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, KnownInts, Site, imports
+from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, KnownInts, NodeContext, imports
 from nnconv.frontends.onnx.remedies import NotKnown
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import boxes, indexing
@@ -71,16 +71,14 @@ def split(
     *,
     axis: int = 0,
     num_outputs: int | None = None,
-    site: Site,
+    ctx: NodeContext,
 ) -> tuple[Value, ...]:
     if not split:
-        count, size = site.output_count, x.shape[x.axis(axis)]
+        count, size = ctx.output_count, x.shape[x.axis(axis)]
         chunk = -(-size // count)
         split = [len(range(size)[i * chunk : (i + 1) * chunk]) for i in range(count)]
-    if len(split) != site.output_count or num_outputs not in (None, len(split)):
-        raise ModelError(
-            f"it has {site.output_count} outputs for {num_outputs or len(split)} parts"
-        )
+    if len(split) != ctx.output_count or num_outputs not in (None, len(split)):
+        raise ModelError(f"it has {ctx.output_count} outputs for {num_outputs or len(split)} parts")
     return tuple(b.split(x, split, axis))
 
 

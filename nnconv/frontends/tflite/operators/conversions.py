@@ -71,4 +71,4 @@ def fake_quant(
     scale = float(np.float32(max - min) / np.float32(last - first))
     zero = int(np.clip(floor(first - min / scale + 0.5), first, last))
     inside = b.clip(x, (first - zero) * scale, (last - zero) * scale)
-    return b.snap(inside, Quant.of(U8 if num_bits <= 8 else np.uint16, scale, zero))
+    return b.fake_quantize(inside, Quant.of(U8 if num_bits <= 8 else np.uint16, scale, zero))

@@ -118,7 +118,7 @@ def _keyed_codes(b: Builder, scores: Value, grid: Quant, threshold: float, by_cl
 
     def restore(found: Value) -> Value:
         unshifted = b.select(b.not_equal(found, 0), found - shift, 0) if shift else found
-        return b.snap(unshifted, grid)
+        return b.fake_quantize(unshifted, grid)
 
     return keys, boundary + shift, restore
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnconv.frontends.onnx.operators.codes import Grid, dequantize
 from nnconv.frontends.onnx.operators.quantization import HYBRID
-from nnconv.frontends.onnx.registry import MICROSOFT, Known, Site, imports
+from nnconv.frontends.onnx.registry import MICROSOFT, Known, NodeContext, imports
 from nnconv.frontends.onnx.tensors import NARROW_INTEGERS, type_name
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing
@@ -66,10 +66,10 @@ def gather_block_quantized(
     block_size: int = 128,
     gather_axis: int = 0,
     quantize_axis: int = 1,
-    site: Site,
+    ctx: NodeContext,
 ) -> Value:
     zeros = np.zeros(scales.shape, data.dtype) if zero_points is None else zero_points
-    if data.dtype.kind == "u" and type_name(site.input_type(0)) not in NARROW_INTEGERS:
+    if data.dtype.kind == "u" and type_name(ctx.input_type(0)) not in NARROW_INTEGERS:
         data = _unpacked(data, bits)
         zeros = zeros + 2 ** (bits - 1) if zero_points is None else _unpacked(zeros, bits)
         zeros = zeros[..., : scales.shape[-1]]

@@ -10,7 +10,7 @@ from nnconv.frontends.onnx.operators.linear import gemm
 from nnconv.frontends.onnx.operators.microsoft.fused import embed_layer_normalization, plus
 from nnconv.frontends.onnx.operators.quantization import HYBRID
 from nnconv.frontends.onnx.operators.recurrent import lstm
-from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, Site, imports
+from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, NodeContext, imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
@@ -94,8 +94,8 @@ def qlinear_conv(
 
 
 @imports("NhwcMaxPool", domain=MICROSOFT, passes_on=pooling.max_pool)
-def nhwc_max_pool(b: Builder, x: Value, *, site: Site, **attributes: Any) -> Value:
-    return pooling.max_pool(b, x.moveaxis(-1, 1), site=site, **attributes)[0].moveaxis(1, -1)
+def nhwc_max_pool(b: Builder, x: Value, *, ctx: NodeContext, **attributes: Any) -> Value:
+    return pooling.max_pool(b, x.moveaxis(-1, 1), ctx=ctx, **attributes)[0].moveaxis(1, -1)
 
 
 @imports("QGemm", domain=MICROSOFT)

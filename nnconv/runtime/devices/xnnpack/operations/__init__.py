@@ -1,5 +1,6 @@
 """How each NNAPI operation is written with TFLite's operators, in modules by family."""
 
+from nnconv.registry import Registry
 from nnconv.runtime.devices.xnnpack.operations import (
     elementwise,
     movement,
@@ -10,10 +11,7 @@ from nnconv.runtime.devices.xnnpack.operations import (
 from nnconv.runtime.devices.xnnpack.operations.wrappers import Translator
 from nnconv.spec.enums import Op
 
-TRANSLATORS: dict[Op, Translator] = {
-    **elementwise.TRANSLATORS,
-    **movement.TRANSLATORS,
-    **recurrent.TRANSLATORS,
-    **reductions.TRANSLATORS,
-    **windowed.TRANSLATORS,
-}
+_FAMILIES = (elementwise, movement, recurrent, reductions, windowed)
+TRANSLATORS: dict[Op, Translator] = Registry.of(
+    pair for family in _FAMILIES for pair in family.TRANSLATORS.items()
+)

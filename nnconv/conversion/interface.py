@@ -1,0 +1,166 @@
+"""The options of `convert` that change what a program takes, gives and carries."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from nnconv.data.batches import samples_of
+from nnconv.data.images import Normalization
+from nnconv.data.samples import Sample
+from nnconv.errors import InputError
+from nnconv.frontends.options import require_known
+from nnconv.ir.graph import Graph, Terminal
+from nnconv.ir.types import F32, U8, Array, Quant
+from nnconv.passes.camera import Camera, as_image
+from nnconv.program.model import Notice, Port, Program
+from nnconv.program.steps import Cast, Dequantize, Quantize, Shift, Step
+from nnconv.spec.graph import OperandType
+
+logger = logging.getLogger(__name__)
+PerChannel = float | Sequence[float]
+Labels = Iterable[str] | str | os.PathLike[str]
+Side = Literal["inputs", "outputs"]
+_WHITE = 255
+
+
+def cameras_for(
+    graph: Graph, wanted: bool, mean: PerChannel, std: PerChannel, bgr: bool
+) -> dict[str, Camera]:
+    """A camera for each input that has the shape of an image."""
+    given = Normalization(_numbers("mean", mean), _numbers("std", std), bgr)
+    if not wanted and (given.rescales or bgr):
+        raise InputError("mean, std and bgr describe a camera's input, so they need camera=True")
+    if not wanted or graph.blockers:
+        return {}
+    cameras = {}
+    for terminal in graph.inputs:
+        holds_pixels = terminal.dtype.kind == "f" or terminal.dtype.char in "bB"
+        if holds_pixels and (image := as_image(terminal.value.shape)):
+            shape, channels = image[0], image[0][3]
+            given.apply(np.zeros(channels))  # it checks the number of values
+            pair = (given.mean or 0, given.std or 1) if given.rescales else _full_range(terminal)
+            means, stds = (tuple(np.full(channels, x, float).tolist()) for x in pair)
+            cameras[terminal.name] = Camera(shape, image[1], means, stds, bgr and channels >= 3)
+    if not cameras:
+        found = ", ".join(str(_port(terminal)) for terminal in graph.inputs)
+        raise InputError(f"camera: no input is an image of 1, 3 or 4 channels; there is {found}")
+    return cameras
+
+
+def _numbers(option: str, given: PerChannel) -> tuple[float, ...]:
+    try:
+        return tuple(np.ravel(np.asarray(given, float)).tolist())
+    except (TypeError, ValueError):
+        raise InputError(f"{option} must be a number, or one for each channel: {given!r}") from None
+
+
+def _full_range(terminal: Terminal) -> tuple[float, float]:
+    """The mean and std that give a float input 0 to 1, and an 8-bit one all its codes."""
+    if terminal.dtype.kind == "f":
+        return 0, _WHITE
+    grid = (terminal.quant or Quant.of(terminal.dtype, 1)).with_dtype(U8)
+    return grid.zero_point, 1 / grid.scale
+
+
+def _port(terminal: Terminal) -> Port:
+    grid = (terminal.quant.scale, terminal.quant.zero_point) if terminal.quant else ()
+    return Port(terminal.name, terminal.value.shape, terminal.dtype, *grid)
+
+
+def calibration_samples(
+    data: Any, inputs: Sequence[Terminal], cameras: Mapping[str, Camera]
+) -> Iterator[Sample] | None:
+    """Data for the source's `inputs`, or pixels for its cameras, as the program takes it."""
+    return None if data is None else _samples(data, list(map(_port, inputs)), cameras)
+
+
+def _samples(data: Any, ports: list[Port], cameras: Mapping[str, Camera]) -> Iterator[Sample]:
+    pixel_ports = [Port(name, camera.shape, U8) for name, camera in cameras.items()]
+    has_warned = False
+    try:
+        for index, sample in enumerate(samples_of(data, ports, pixel_ports)):
+            for port in [port for port in ports if port.name in cameras]:
+                pixels = _as_pixels(sample[port.name], port, cameras[port.name])
+                sample[port.name] = pixels.clip(0, _WHITE).astype(U8)
+                if not has_warned and not np.array_equal(sample[port.name], pixels):
+                    has_warned = True
+                    text = "no pixels give input %r of calibration sample %d; check mean and std"
+                    logger.warning(text, port.name, index)
+            yield sample
+    except InputError as error:
+        raise InputError(f"calibration: {error}") from None
+
+
+def _as_pixels(array: Array, port: Port, camera: Camera) -> Array:
+    if (array.dtype, array.shape) == (U8, camera.shape):
+        return array
+    return np.rint(camera.pixels_for((array.astype(F32) - port.zero_point) * (port.scale or 1)))
+
+
+def leave_quantized(program: Program, side: Side, dtype: str | None) -> Program:
+    """The ports give up their step to or from float. Their type is `dtype`, or their operand's."""
+    model = program.model
+    pairs = zip(getattr(program, side), getattr(model, side), strict=False)
+    ports = tuple([_coded(port, model.operands[index].type, dtype) for port, index in pairs])
+    floats = tuple([port.name for port in ports if port.dtype.kind == "f"])
+    if floats and not any(port.dtype.char in "bB" for port in ports):
+        raise InputError(f"quantized_{side}: {floats[0]!r} is not computed in 8 bits")
+    if floats:
+        notice = Notice("float", f"{side} that are not computed in 8 bits stay float", floats)
+        program = replace(program, notices=(*program.notices, notice))
+    return replace(program, inputs=ports) if side == "inputs" else replace(program, outputs=ports)
+
+
+def _coded(port: Port, operand: OperandType, dtype: str | None) -> Port:
+    if port.dtype.kind != "f" or not operand.scale:
+        return port
+    grid = Quant.of(operand.dtype, operand.scale, operand.zero_point)
+    grid = grid if dtype is None else grid.with_dtype(np.dtype(dtype))
+    steps: list[Step] = []
+    for step in port.steps:
+        if not isinstance(step, Quantize | Dequantize | Cast):
+            steps.append(step)
+        elif not isinstance(step, Cast) and grid.dtype != operand.dtype:
+            steps.append(Shift(operand.dtype if isinstance(step, Quantize) else grid.dtype))
+    return Port(port.name, port.shape, grid.dtype, grid.scale, grid.zero_point, tuple(steps))
+
+
+def check_new_names(program: Program, names: Mapping[str, str]) -> None:
+    require_known(names, [port.name for port in program.outputs], "rename_outputs", "output")
+    counts = Counter(port.name for port in renamed(program, names).outputs)
+    for name in names.values():
+        if not name or not isinstance(name, str) or counts[name] > 1:
+            raise InputError(f"rename_outputs: each output needs a name of its own, not {name!r}")
+
+
+def renamed(program: Program, names: Mapping[str, str]) -> Program:
+    outputs = [replace(port, name=names.get(port.name, port.name)) for port in program.outputs]
+    return replace(program, outputs=tuple(outputs))
+
+
+def attachments(labels: Labels | None, metadata: Mapping[str, bytes | str]) -> dict[str, bytes]:
+    """The files that travel in the program, by name."""
+    files = {} if labels is None else {"labels.txt": _label_lines(labels).encode()}
+    for name, content in metadata.items():
+        if not isinstance(name, str) or not isinstance(content, str | bytes):
+            raise InputError(f"metadata: {name!r} must be a name for text or bytes")
+        files[name] = content.encode() if isinstance(content, str) else content
+    return files
+
+
+def _label_lines(labels: Labels) -> str:
+    if isinstance(labels, str | os.PathLike):
+        try:
+            labels = Path(labels).read_text("utf-8-sig").rstrip("\n").split("\n")
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"labels: cannot read {labels} as UTF-8 text: {error}") from None
+    lines = [str(label) for label in labels]
+    if broken := [line for line in lines if "\n" in line]:
+        raise InputError(f"labels: a label is one line, but {broken[0]!r} is not")
+    return "".join(f"{line}\n" for line in lines)
