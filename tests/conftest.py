@@ -4,7 +4,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness")
+from nnconv.ir.runner import watching
+from nnconv.ir.verifier import verify_pass
+
+pytest.register_assert_rewrite("tests.harness", "tests.ir_text")
 pytest_plugins = ["tests.runtimes"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -26,6 +29,12 @@ def need_module(name):
         return __import__(name)
     except ImportError:
         absent(f"the package {name}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_passes():
+    with watching(verify_pass):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -78,7 +78,8 @@ def _explained(error: Exception) -> str:
         case OSError(strerror=str(reason), filename=filename):
             return f"{filename}: {reason}" if filename else reason
         case _:
+            place = "".join(f", {note}" for note in getattr(error, "__notes__", ())[:1])
             return (
-                f"a fault in nnconv itself: {type(error).__name__}: {error}\n"
+                f"a fault in nnconv itself{place}: {type(error).__name__}: {error}\n"
                 "Set NNCONV_DEBUG=1 to see where it happened."
             )

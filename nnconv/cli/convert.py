@@ -80,6 +80,10 @@ def convert(
         bool, typer.Option("--verify", help="Write the file only if it agrees with the model.")
     ] = False,
     tolerance: flags.Tolerance = None,
+    dump_ir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the graph after each pass, and the time of each."),
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Convert an ONNX or TFLite model to a .nnapi program."""
@@ -117,6 +121,7 @@ def convert(
         quantized_outputs=quantized_outputs or None,
         rename_outputs=renamed or None,
         labels=labels,
+        dump_ir=dump_ir,
         metadata={name: path.read_bytes() for name, path in carried.items()} or None,
     )
     if camera:

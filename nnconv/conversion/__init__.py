@@ -1,5 +1,5 @@
 """`convert`: its options, its passes in order, and the remedies for what it refuses."""
 
-from nnconv.conversion.pipeline import convert
+from nnconv.conversion.api import convert
 
 __all__ = ["convert"]

@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,11 +29,18 @@ Side = Literal["inputs", "outputs"]
 _WHITE = 255
 
 
-def cameras_for(
-    graph: Graph, wanted: bool, mean: PerChannel, std: PerChannel, bgr: bool
-) -> dict[str, Camera]:
+@dataclass(frozen=True)
+class CameraOptions:
+    wanted: bool
+    mean: PerChannel
+    std: PerChannel
+    bgr: bool
+
+
+def cameras_for(graph: Graph, options: CameraOptions) -> dict[str, Camera]:
     """A camera for each input that has the shape of an image."""
-    given = Normalization(_numbers("mean", mean), _numbers("std", std), bgr)
+    wanted, bgr = options.wanted, options.bgr
+    given = Normalization(_numbers("mean", options.mean), _numbers("std", options.std), bgr)
     if not wanted and (given.rescales or bgr):
         raise InputError("mean, std and bgr describe a camera's input, so they need camera=True")
     if not wanted or graph.blockers:
@@ -51,6 +58,15 @@ def cameras_for(
         found = ", ".join(str(_port(terminal)) for terminal in graph.inputs)
         raise InputError(f"camera: no input is an image of 1, 3 or 4 channels; there is {found}")
     return cameras
+
+
+def recording_cameras(program: Program, cameras: Mapping[str, Camera]) -> Program:
+    """`verify` needs them in order to give the source what the program makes of the pixels."""
+    recorded = {
+        name: {"mean": list(c.mean), "std": list(c.std), "bgr": c.bgr, "layout": c.layout}
+        for name, c in cameras.items()
+    }
+    return replace(program, options={"camera": recorded, **program.options}) if cameras else program
 
 
 def _numbers(option: str, given: PerChannel) -> tuple[float, ...]:

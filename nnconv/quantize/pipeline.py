@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nnconv.errors import InputError
 from nnconv.ir.graph import Graph
+from nnconv.ir.runner import run_pass
 from nnconv.lowering import Target, legalize
 from nnconv.program.model import Notice, Program
 from nnconv.progress import Progress, announce, track
@@ -41,11 +42,11 @@ def quantize_graph(
     in_half = settings.type == "float16"
     target = Target(level, signed=settings.type == "int8", quantizing=not in_half)
     kept = dict.fromkeys(matching_layers(graph, settings.keep_float), _KEPT)
-    graph = legalize(graph, target)
+    graph = run_pass(legalize, graph, target)
     if in_half:
         require_half(graph, target)
     else:
-        graph = prepare(graph, target)
+        graph = run_pass(prepare, graph, target)
     if samples is None:
         if in_half and settings.error_budget is None:
             return HalfPrecision(graph, target, {}).program(kept)

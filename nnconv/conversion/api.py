@@ -1,0 +1,136 @@
+"""`convert`: its keywords, gathered into the options that the compiler reads."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnconv.conversion.dump import dumping
+from nnconv.conversion.interface import CameraOptions, Labels, PerChannel, attachments
+from nnconv.conversion.options import Options, PortOptions, TargetOptions
+from nnconv.conversion.pipeline import compile_model
+from nnconv.conversion.remedies import API_LEVELS
+from nnconv.errors import InputError
+from nnconv.frontends.options import ImportOptions
+from nnconv.program.model import Program
+from nnconv.progress import Progress
+from nnconv.spec.enums import FeatureLevel
+
+if TYPE_CHECKING:
+    from nnconv.quantize.settings import Settings
+
+
+def convert(
+    source: Any,
+    example_inputs: Any = None,
+    *,
+    api_level: int = 29,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    state: Mapping[str, str] | None = None,
+    signature: str | None = None,
+    custom_ops: Mapping[str, Callable[..., Any]] | None = None,
+    quantize: str | None = None,
+    calibration: Any = None,
+    keep_float: Iterable[str] = (),
+    range_method: str | None = None,
+    error_budget: float | None = None,
+    allow_float: bool = True,
+    camera: bool = False,
+    mean: PerChannel = (),
+    std: PerChannel = (),
+    bgr: bool = False,
+    quantized_inputs: bool = False,
+    quantized_outputs: bool = False,
+    rename_outputs: Mapping[str, str] | None = None,
+    labels: Labels | None = None,
+    metadata: Mapping[str, bytes | str] | None = None,
+    dump_ir: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Program:
+    """Convert a whole model, or raise `UnsupportedError` with every node that is in the way.
+
+    Args:
+        source: A path or the bytes of an ONNX or TFLite file, an `onnx.ModelProto`, or a
+            `torch.nn.Module` with its `example_inputs`.
+        api_level: The lowest Android API level that must run it: the app's minSdk.
+        input_shapes: Shapes by input name. `dims` gives symbolic sizes by their names instead.
+        constants: Inputs to fix to these values.
+        inputs: Tensors at which to cut the graph's front, and `outputs` its back.
+        state: Outputs that feed inputs on the next run, as {output: input}.
+        signature: Which of a TFLite model's signatures to convert.
+        custom_ops: Formulas `f(builder, *inputs, **attributes)` by operator name.
+        quantize: "uint8", "int8" or "float16".
+        calibration: Typical inputs: a DataLoader, an iterable of {name: array}, or a path.
+        keep_float: Glob patterns of source layers or torch modules to leave unquantized.
+        range_method: "least-error" (the default), "min-max" or "percentile".
+        error_budget: The RMS error allowed in each output, as a share of its RMS. The fewest
+            layers that meet it stay in float.
+        allow_float: If false, each operation that would stay in float is a blocker.
+        camera: Image inputs take uint8 NHWC pixels, in RGB order. The model gets
+            (pixel - `mean`) / `std`, in BGR order if `bgr`.
+        quantized_inputs: Take 8-bit codes in place of floats; `quantized_outputs` gives them.
+        rename_outputs: New names by old ones.
+        labels: Class names, or a file of them, to carry along, as `metadata` does other files.
+        dump_ir: A folder that gets the graph after each pass, as text, and the time of each.
+        progress: Called with (task, done, total) as the work goes on.
+    """
+    tuning = {"range_method": range_method, "error_budget": error_budget}
+    options = Options(
+        target=TargetOptions(level=_feature_level(api_level)),
+        importing=ImportOptions(
+            input_shapes=input_shapes or {},
+            dims=dims or {},
+            constants=constants or {},
+            inputs=_names(inputs),
+            outputs=_names(outputs),
+            signature=signature,
+            custom_ops=custom_ops or {},
+        ),
+        ports=PortOptions(
+            state=state or {},
+            quantized_inputs=quantized_inputs,
+            quantized_outputs=quantized_outputs,
+            new_names=rename_outputs or {},
+        ),
+        camera=CameraOptions(wanted=camera, mean=mean, std=std, bgr=bgr),
+        quantization=_settings(quantize, calibration, _names(keep_float), allow_float, tuning),
+        allow_float=allow_float,
+        files=attachments(labels, metadata or {}),
+    )
+    with nullcontext() if dump_ir is None else dumping(dump_ir):
+        return compile_model(source, example_inputs, options, calibration, progress)
+
+
+def _feature_level(api_level: int) -> FeatureLevel:
+    if not isinstance(api_level, int | np.integer) or api_level < API_LEVELS[0]:
+        raise InputError(f"api_level must be {API_LEVELS[0]} or more, not {api_level!r}")
+    return FeatureLevel.of_api_level(int(api_level))
+
+
+def _settings(
+    quantize: str | None,
+    calibration: Any,
+    keep_float: list[str] | None,
+    allow_float: bool,
+    tuning: Mapping[str, Any],
+) -> "Settings | None":
+    tuning = {name: value for name, value in tuning.items() if value is not None}
+    if quantize is None:
+        given = [*tuning, *["keep_float"] * bool(keep_float)]
+        if calibration is not None or given:
+            option = given[0] if given else "calibration"
+            raise InputError(f"{option} has no effect without quantize= (--quantize)")
+        return None
+    from nnconv.quantize.settings import Settings
+
+    return Settings(quantize, tuple(keep_float or ()), allow_float=allow_float, **tuning)
+
+
+def _names(names: Iterable[str] | None) -> list[str] | None:
+    return [names] if isinstance(names, str) else list(names) if names else None

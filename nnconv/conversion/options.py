@@ -1,0 +1,64 @@
+"""What the user asks of a conversion, in a small frozen object for each stage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnconv.conversion.interface import CameraOptions
+from nnconv.frontends.options import ImportOptions
+from nnconv.spec.enums import FeatureLevel
+
+if TYPE_CHECKING:
+    from nnconv.quantize.settings import Settings
+
+
+@dataclass(frozen=True)
+class TargetOptions:
+    """Where the program must run."""
+
+    level: FeatureLevel
+
+
+@dataclass(frozen=True)
+class PortOptions:
+    """How the program's inputs and outputs differ from the source's."""
+
+    state: Mapping[str, str]
+    quantized_inputs: bool
+    quantized_outputs: bool
+    new_names: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """`files` travel in the program."""
+
+    target: TargetOptions
+    importing: ImportOptions
+    ports: PortOptions
+    camera: CameraOptions
+    quantization: "Settings | None"
+    allow_float: bool
+    files: Mapping[str, bytes]
+
+    @property
+    def quantize(self) -> str | None:
+        return self.quantization.type if self.quantization else None
+
+    def recorded(self) -> dict[str, Any]:
+        """What `verify` needs in order to run the source in the same way."""
+        given = self.importing
+        recorded = {
+            "input_shapes": {name: list(map(int, s)) for name, s in given.input_shapes.items()},
+            "dims": {name: int(size) for name, size in given.dims.items()},
+            "constants": {name: np.asarray(x).tolist() for name, x in given.constants.items()},
+            "inputs": given.inputs,
+            "outputs": given.outputs,
+            "state": dict(self.ports.state),
+            "signature": given.signature,
+            "quantize": self.quantize,
+            "rename_outputs": dict(self.ports.new_names),
+        }
+        return {name: value for name, value in recorded.items() if value}
