@@ -1,0 +1,6 @@
+"""What NNAPI drivers take, which is less than the spec allows."""
+
+from nnconv.spec.drivers.driver import Driver, Limits
+from nnconv.spec.drivers.loading import DriverSource, bundled_drivers, load_driver, load_drivers
+
+__all__ = ["Driver", "DriverSource", "Limits", "bundled_drivers", "load_driver", "load_drivers"]

@@ -1,0 +1,90 @@
+"""How Android cuts a model between a driver and the CPU."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nnconv.spec.checks import Violation, check_strictly
+from nnconv.spec.drivers.driver import Driver
+from nnconv.spec.graph import Model, Operation
+from nnconv.spec.partitioning import CONTROL_FLOW
+
+# Android's runtime itself interprets an IF or a WHILE that the driver refuses.
+_DRIVER, _CPU, _INTERPRETER = range(3)
+
+
+class Partition(NamedTuple):
+    """One step of a run. `operations` are positions in the model's."""
+
+    on_driver: bool
+    operations: tuple[int, ...]
+
+
+def objections_to(model: Model, operation: Operation, driver: Driver) -> Iterator[Violation]:
+    """The profile's objections, and the level's. Bodies of IF and WHILE are not looked into."""
+    inputs = [model.operands[i] for i in operation.inputs]
+    outputs = [model.operands[i].type for i in operation.outputs]
+    try:
+        level = check_strictly(operation.code, inputs, outputs)
+    except Violation as invalid:
+        yield invalid
+        return
+    yield from driver.objections(operation.code, inputs, outputs)
+    if level > driver.feature_level:
+        rule = f"{driver.name} takes {operation.code.name} only up to API level {driver.api_level}"
+        yield Violation(rule, f"this one needs {level.api_level}")
+
+
+def taken_operations(model: Model, drivers: Sequence[Driver]) -> list[bool]:
+    """For each operation, whether every driver takes it, with all of its bodies."""
+    answers: dict[Model, list[bool]] = {}
+    for part in model.with_bodies():
+        answers[part] = [
+            not any(any(objections_to(part, operation, driver)) for driver in drivers)
+            and all(all(answers[body]) for body in bodies_of(part, operation))
+            for operation in part.operations
+        ]
+    return answers[model]
+
+
+def bodies_of(model: Model, operation: Operation) -> list[Model]:
+    return [body for i in operation.inputs if (body := model.operands[i].model)]
+
+
+def partitions(model: Model, drivers: Sequence[Driver]) -> list[Partition]:
+    """The steps on a device that takes what all of `drivers` take, with the CPU listed after it."""
+    places = [
+        _DRIVER if taken else _INTERPRETER if operation.code in CONTROL_FLOW else _CPU
+        for operation, taken in zip(model.operations, taken_operations(model, drivers), strict=True)
+    ]
+    return [Partition(place == _DRIVER, operations) for place, operations in steps(model, places)]
+
+
+def steps(model: Model, devices: Sequence[int]) -> list[tuple[int, tuple[int, ...]]]:
+    """Each step's device and operations, given the place in the list of each operation's device.
+
+    As in Android's partitioner, the last device that has an operation ready goes next, and runs
+    all that it can.
+    """
+    computed = {index for operation in model.operations for index in operation.outputs}
+    readers: dict[int, list[int]] = defaultdict(list)
+    ready: dict[int, list[int]] = defaultdict(list)
+    waiting = []
+    for position, operation in enumerate(model.operations):
+        awaited = computed.intersection(operation.inputs)
+        waiting.append(len(awaited))
+        for index in awaited:
+            readers[index].append(position)
+        if not awaited:
+            ready[devices[position]].append(position)
+    found = []
+    while ready:
+        device = max(ready)
+        for position in ready[device]:  # grows as results become known
+            for index in model.operations[position].outputs:
+                for reader in readers[index]:
+                    waiting[reader] -= 1
+                    if not waiting[reader]:
+                        ready[devices[reader]].append(reader)
+        found.append((device, tuple(sorted(ready.pop(device)))))
+    return found
