@@ -23,6 +23,8 @@ class OpDef:
     """`infer` takes the input values and `fold` their arrays, both with the node's attributes.
 
     An op that `moves` only picks among its first input's elements, and so keeps their grid.
+    A layer takes data, weights and a bias; `filter_axis` is the weights' axis of output channels.
+    One that `takes_activation` can do a clip after it for nothing.
     """
 
     name: str
@@ -30,6 +32,13 @@ class OpDef:
     fold: Callable[..., Any] | None = None
     elementwise: bool = False
     moves: bool = False
+    filter_axis: int | None = None
+    sums_products: bool = False
+    takes_activation: bool = False
+
+    @property
+    def is_layer(self) -> bool:
+        return self.filter_axis is not None
 
     def __repr__(self) -> str:
         return self.name

@@ -17,10 +17,15 @@ from nnconv.ir.types import BOOL, F32, DType
 
 
 def _elementwise(
-    name: str, fold: Callable[..., Any], kinds: str, dtype: DType | None = None
+    name: str, fold: Callable[..., Any], kinds: str, dtype: DType | None = None, **traits: Any
 ) -> OpDef:
     """`kinds` are numpy's letters for the types that it takes, and `dtype` is its result's."""
-    return OpDef(name, inference.elementwise(name, kinds, dtype), fold, elementwise=True)
+    return OpDef(name, inference.elementwise(name, kinds, dtype), fold, elementwise=True, **traits)
+
+
+def _layer(name: str, infer: Callable[..., Any], filter_axis: int = 0, **traits: Any) -> OpDef:
+    traits |= {"sums_products": True, "takes_activation": True}
+    return OpDef(name, infer, filter_axis=filter_axis, **traits)
 
 
 def _reduction(name: str, fold: Callable[..., Any], kinds: str, moves: bool = False) -> OpDef:
@@ -46,10 +51,10 @@ hard_swish = _elementwise("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1)
 elu = _elementwise("elu", lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)), "f")
 clip = _elementwise("clip", lambda x, low, high: np.minimum(np.maximum(x, low), high), "f")
 
-add = _elementwise("add", np.add, "fiu")
-sub = _elementwise("sub", np.subtract, "fiu")
-mul = _elementwise("mul", np.multiply, "fiu")
-div = _elementwise("div", np.divide, "f")
+add = _elementwise("add", np.add, "fiu", takes_activation=True)
+sub = _elementwise("sub", np.subtract, "fiu", takes_activation=True)
+mul = _elementwise("mul", np.multiply, "fiu", takes_activation=True)
+div = _elementwise("div", np.divide, "f", takes_activation=True)
 floor_div = _elementwise("floor_div", np.floor_divide, "iu")
 pow_ = _elementwise("pow", np.power, "f")
 maximum = _elementwise("maximum", np.maximum, "fiu")
@@ -126,28 +131,32 @@ softmax = OpDef("softmax", inference.same, lambda x, axis: np.exp(folds.log_soft
 log_softmax = OpDef("log_softmax", inference.same, folds.log_softmax)
 l2_normalize = OpDef("l2_normalize", inference.same)
 local_response_norm = OpDef("local_response_norm", inference.same)
-dense = OpDef("dense", inference.dense, lambda x, weights, bias: x @ weights.T + bias)
-matmul = OpDef("matmul", inference.matmul, np.matmul)
-conv = OpDef("conv", inference.conv)
-conv_transpose = OpDef("conv_transpose", inference.conv_transpose)
-max_pool = OpDef("max_pool", inference.pool, moves=True)
-average_pool = OpDef("average_pool", inference.pool)
-l2_pool = OpDef("l2_pool", inference.pool)
+dense = _layer("dense", inference.dense, fold=lambda x, weights, bias: x @ weights.T + bias)
+matmul = OpDef("matmul", inference.matmul, np.matmul, sums_products=True)
+conv = _layer("conv", inference.conv)
+conv_transpose = _layer("conv_transpose", inference.conv_transpose)
+max_pool = OpDef("max_pool", inference.pool, takes_activation=True, moves=True)
+average_pool = OpDef("average_pool", inference.pool, takes_activation=True)
+l2_pool = OpDef("l2_pool", inference.pool, takes_activation=True)
 resize_linear = OpDef("resize_linear", inference.resize, folds.resize)
 resize_nearest = OpDef("resize_nearest", inference.resize, folds.resize, moves=True)
 
-lstm = OpDef("lstm", inference.recurrent(gates=4))
-rnn = OpDef("rnn", inference.recurrent(gates=1))
-svdf = OpDef("svdf", inference.svdf)
+lstm = OpDef("lstm", inference.recurrent(gates=4), sums_products=True)
+rnn = OpDef("rnn", inference.recurrent(gates=1), sums_products=True)
+svdf = OpDef("svdf", inference.svdf, sums_products=True)
 roi_align = OpDef("roi_align", inference.roi_align)
 detection_postprocess = OpDef("detection_postprocess", inference.detections)
 if_ = OpDef("if", inference.if_)
 while_ = OpDef("while", inference.while_)
 # The lowering brings these three, in the shapes that NNAPI wants.
-depthwise_conv = OpDef("depthwise_conv", inference.depthwise_conv)
-lstm_step = OpDef("lstm_step", lambda *inputs, **_: [(inputs[-1].shape, F32)] * 2)
+depthwise_conv = _layer("depthwise_conv", inference.depthwise_conv, filter_axis=3)
+lstm_step = OpDef(
+    "lstm_step", lambda *inputs, **_: [(inputs[-1].shape, F32)] * 2, sums_products=True
+)
 bidirectional_lstm = OpDef(
-    "bidirectional_lstm", lambda x, *rest, **_: [((x.shape[0], *rest[-1].shape), F32)] * 2
+    "bidirectional_lstm",
+    lambda x, *rest, **_: [((x.shape[0], *rest[-1].shape), F32)] * 2,
+    sums_products=True,
 )
 # Stands for a node that was refused, so that the rest of the graph is still looked at.
 opaque = OpDef("opaque", lambda *_, results, **__: list(results))

@@ -11,7 +11,6 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.ir.value import Value
 
 _HULL = (ops.concat, ops.select, ops.reduce_mean, ops.cast, ops.fake_quantize)
-_PRODUCTS = (ops.matmul, ops.dense, ops.conv, ops.depthwise_conv)
 _LARGEST_SCANNED = 2**20  # a larger float constant is weights, whose bounds nothing needs
 
 
@@ -37,7 +36,7 @@ class Spans(dict[Value, Span]):
         super().__init__({x: Span(*bounds, frozenset([x])) for x, bounds in given.items()})
         for node in graph.nodes:
             # A layer's result matters only where it is a product of integers.
-            if node.op in _PRODUCTS and self[node.inputs[0]].size == inf:
+            if node.op.sums_products and self[node.inputs[0]].size == inf:
                 continue
             for index, y in enumerate(node.outputs):
                 span, whole = self._result(node, index), _of_type(y)
@@ -122,7 +121,7 @@ def _bounds(node: Node, spans: list[Span]) -> tuple[float, float]:
         fills = [attrs["fill"]] if attrs.get("mode") == "constant" else []
         low, high = min([s.low for s in spans] + fills), max([s.high for s in spans] + fills)
         return (min(low, 0), max(high, 0)) if op is ops.cast else (low, high)
-    if op in _PRODUCTS:
+    if op.is_layer or op is ops.matmul:
         size = x.size * _gain(node, spans[1]) + (0 if op is ops.matmul else y.size)
         return -size, size
     count = prod(node.inputs[0].shape[axis] for axis in attrs.get("axes", ()))

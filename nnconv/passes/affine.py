@@ -10,7 +10,6 @@ from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
 from nnconv.passes.context import RuleContext
 
-_LAYERS = (ops.conv, ops.conv_transpose, ops.dense)
 _ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.div)
 # A larger constant is a mask or a rounding trick, and would swamp the sum that it joined.
 _LARGEST_FOLDED = 1e5
@@ -21,7 +20,7 @@ _MOST_WEIGHTS_FOR_INPUT = 2**22
 
 
 def into_layer_before(ctx: RuleContext, x: Value, y: Value) -> Value | None:
-    layer = x.made_by(*_LAYERS)
+    layer = x.node if x.node and x.node.op.filter_axis == 0 else None
     if layer is None or (step := _channel_step(ctx.node, x, y)) is None or not ctx.owns(0):
         return None
     b, (data, weights, bias) = ctx.b, layer.inputs

@@ -9,7 +9,7 @@ from nnconv.lowering import Target, emit
 from nnconv.program.model import Program
 from nnconv.quantize.floats import explain_floats
 from nnconv.quantize.grids import Grids, float_by_data, values_to_observe
-from nnconv.quantize.hazards import LAYERS, has_weights
+from nnconv.quantize.hazards import has_weights
 from nnconv.quantize.marking import mark
 from nnconv.quantize.plan import AFTER, BESIDE, Plan, by_layer, needing_float, only_moves
 from nnconv.quantize.rounding import Rounding
@@ -47,7 +47,7 @@ class EightBits:
     def fit_rounding(self, samples: Iterable[Sample]) -> None:
         """Until this is called, each weight goes to its nearest code."""
         plan = self.plan({})
-        layers = [n for n in self.graph.nodes if n.op in LAYERS and has_weights(n)]
+        layers = [n for n in self.graph.nodes if n.op.is_layer and has_weights(n)]
         self._rounding = Rounding(self.graph, filter(plan.in_8_bits, layers), samples)
 
     @property

@@ -12,13 +12,14 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node
+from nnconv.ir.layers import filter_axis
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, Array
 from nnconv.ir.value import Value
-from nnconv.quantize.hazards import LAYERS, has_weights
+from nnconv.quantize.hazards import has_weights
 from nnconv.quantize.plan import Plan
 from nnconv.quantize.running import Seen
-from nnconv.quantize.weights import by_input_channel, filter_axis, filter_sizes
+from nnconv.quantize.weights import by_input_channel, filter_sizes
 
 _BY_CHANNEL = (ops.max_pool, ops.average_pool, ops.resize_linear, ops.resize_nearest)
 _ROUNDS = 4
@@ -68,7 +69,7 @@ def equalize(plan: Plan, seen: Seen, per_channel: bool) -> Equalized | None:
 
 
 def _is_open(node: Node, plan: Plan) -> bool:
-    is_layer = node.op in LAYERS and has_weights(node) and plan.in_8_bits(node)
+    is_layer = node.op.is_layer and has_weights(node) and plan.in_8_bits(node)
     return is_layer and node.inputs[1].quant is None
 
 

@@ -6,12 +6,13 @@ from math import inf, prod
 from nnconv.ir import ops
 from nnconv.ir.builder import NO_PADS
 from nnconv.ir.graph import Graph, Node
+from nnconv.ir.layers import fused_clip
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
 from nnconv.lowering.rounding import downstream_grids
-from nnconv.quantize.hazards import LAYERS, Reasons, has_weights, reals
-from nnconv.quantize.plan import OPERATIONS, Plan, entries, fused_clip, only_moves
+from nnconv.quantize.hazards import Reasons, has_weights, reals
+from nnconv.quantize.plan import OPERATIONS, Plan, entries, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
 from nnconv.quantize.running import Seen
 from nnconv.spec.checks import output_quantization
@@ -170,7 +171,7 @@ def _keeps_its_grid(node: Node) -> bool:
 
 def _finest_scale(node: Node, scales: Sequence[float]) -> float:
     """What a result's scale must exceed, given those of the node's quantized inputs."""
-    if node.op in (*LAYERS, ops.mul, ops.matmul):
+    if node.op.sums_products or node.op is ops.mul:
         return scales[0] * scales[1]
     if node.op in (ops.average_pool, ops.reduce_mean):
         return scales[0] / _cells(node)

@@ -17,9 +17,7 @@ MASK = "it applies a mask or another very large constant"
 POWERS = "squares, powers and exponentials span too wide a range"
 SPECTRUM = "it leads to a logarithm or a magnitude, where the smallest values count too"
 
-LAYERS = (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense)
 _CONTROL_FLOW = (ops.if_, ops.while_)
-_MIXING = (*LAYERS, ops.matmul, ops.lstm, ops.lstm_step, ops.bidirectional_lstm, ops.rnn, ops.svdf)
 _BOUNDED = (ops.softmax, ops.sigmoid, ops.tanh, ops.log, ops.sin, ops.l2_normalize)
 _SMALLEST_MASK = 1e4  # BERT's
 
@@ -28,7 +26,7 @@ def has_weights(node: Node) -> bool:
     """Whether it is a layer or an embedding: the nodes that quantization is for."""
     if node.op is ops.gather:
         return node.inputs[0].const is not None and node.inputs[0].is_float
-    return node.op in LAYERS and node.inputs[1].const is not None
+    return node.op.is_layer and node.inputs[1].const is not None
 
 
 def reals(values: Iterable[Value]) -> list[Value]:
@@ -86,7 +84,7 @@ def _is_power(node: Node) -> bool:
 
 
 def _has_huge_constant(node: Node) -> bool:
-    return node.op not in _MIXING and max(constant_sizes(node)) >= _SMALLEST_MASK
+    return not node.op.sums_products and max(constant_sizes(node)) >= _SMALLEST_MASK
 
 
 def _spectra(graph: Graph) -> set[Node]:
@@ -94,7 +92,9 @@ def _spectra(graph: Graph) -> set[Node]:
     found: set[Node] = set()
     needed: set[Value] = set()
     for node in reversed(graph.nodes):
-        is_learned = node.op in _MIXING and (node.op not in LAYERS or node.inputs[2].scalar() != 0)
+        is_learned = node.op.sums_products and (
+            not node.op.is_layer or node.inputs[2].scalar() != 0
+        )
         passes = not is_learned and node.op not in (*_BOUNDED, ops.exp, ops.clip)
         if node.op is ops.log or _is_magnitude(node) or (passes and needed & set(node.outputs)):
             found.add(node)
@@ -129,7 +129,7 @@ def _exact_nodes(graph: Graph) -> set[Node]:
         if sensitive := _sensitive_inputs(node):
             exact.add(node)
             needed.update(sensitive)
-        elif needed & set(node.outputs) and (node.op not in _MIXING or node.output in whole):
+        elif needed & set(node.outputs) and (not node.op.sums_products or node.output in whole):
             exact.add(node)
             needed.update(reals(node.inputs))
     return exact

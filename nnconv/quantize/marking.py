@@ -2,13 +2,14 @@
 
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node, StateVariable, Terminal
+from nnconv.ir.layers import fused_clip
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
 from nnconv.quantize.grids import DEAD_SCALE, Grids
-from nnconv.quantize.hazards import LAYERS, has_weights, reals
-from nnconv.quantize.plan import Plan, fused_clip, only_moves
+from nnconv.quantize.hazards import has_weights, reals
+from nnconv.quantize.plan import Plan, only_moves
 from nnconv.quantize.rounding import Rounding
 from nnconv.quantize.running import Seen
 from nnconv.quantize.weights import has_per_channel, mean_shift, weight_grid
@@ -58,12 +59,12 @@ class _Marker(Rewriter):
     def _write_in_8_bits(self, node: Node) -> None:
         clip = fused_clip(self.graph, node)
         old = (clip or node).output
-        if node.op in LAYERS and has_weights(node):
+        if node.op.is_layer and has_weights(node):
             inputs = self._layer_inputs(node, old)
         elif node.op in (ops.concat, ops.pad):
             inputs = self._parts(node)
         else:
-            data = node.inputs[:2] if node.op in LAYERS else node.inputs
+            data = node.inputs[:2] if node.op.is_layer else node.inputs
             inputs = [*map(self._on_grid, data), *node.inputs[len(data) :]]
         y = self.copy(node, *inputs)[0]
         y = self.copy(clip, y)[0] if clip else y

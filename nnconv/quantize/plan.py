@@ -4,15 +4,17 @@ from collections.abc import Mapping
 
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node
+from nnconv.ir.layers import fused_clip
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
-from nnconv.lowering.eight_bit import TAKES_ACTIVATION
-from nnconv.quantize.hazards import INTEGERS, LAYERS, Reasons, has_weights, hazards, reals
+from nnconv.quantize.hazards import INTEGERS, Reasons, has_weights, hazards, reals
 from nnconv.spec.enums import Op
 
 # The operation that an op needs in 8 bits. Ops that only move elements have one, unless listed.
 OPERATIONS = {
-    **dict.fromkeys((*LAYERS, ops.reduce_sum), Op.CONV_2D),
+    **dict.fromkeys(
+        (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense, ops.reduce_sum), Op.CONV_2D
+    ),
     **dict.fromkeys((ops.average_pool, ops.reduce_mean), Op.AVERAGE_POOL_2D),
     ops.add: Op.ADD,
     ops.sub: Op.SUB,
@@ -43,12 +45,6 @@ def entries(graph: Graph) -> list[Value]:
     return reals([t.value for t in graph.inputs] + [state.current for state in graph.states])
 
 
-def fused_clip(graph: Graph, node: Node) -> Node | None:
-    """The clip that becomes this node's activation."""
-    reader = graph.sole_reader(node.output) if node.op in TAKES_ACTIVATION else None
-    return reader if reader and reader.op is ops.clip else None
-
-
 def only_moves(node: Node) -> bool:
     """Whether it works as well on codes as on floats, and needs no grid of its own."""
     if node.op is ops.pad:
@@ -70,7 +66,7 @@ def _has_reals(node: Node) -> bool:
 
 
 def _has_8_bit_form(node: Node, target: Target) -> bool:
-    if node.op in LAYERS and (node.inputs[2].const is None or node.inputs[0].const is not None):
+    if node.op.is_layer and (node.inputs[2].const is None or node.inputs[0].const is not None):
         return False
     if node.op in OPERATIONS:
         return target.has(OPERATIONS[node.op], target.eight_bit)

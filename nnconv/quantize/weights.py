@@ -4,12 +4,12 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.graph import Node
+from nnconv.ir.layers import filter_axis, finest_weight_scales
 from nnconv.ir.types import I8, Array, DType, Quant
 from nnconv.lowering.target import PER_CHANNEL, Target
 from nnconv.spec.enums import Op
 
 _LARGEST_CODE = 127
-_LARGEST_BIAS = 2**30  # half of int32 is left for the products
 # A product this much smaller than the output's step adds nothing, and upsets fixed point.
 _SMALLEST_MULTIPLIER = 2.0**-24
 
@@ -17,10 +17,6 @@ _SMALLEST_MULTIPLIER = 2.0**-24
 def has_per_channel(target: Target) -> bool:
     """DEQUANTIZE is the one operation whose main type can tell."""
     return target.has(Op.DEQUANTIZE, PER_CHANNEL)
-
-
-def filter_axis(node: Node) -> int:
-    return 3 if node.op is ops.depthwise_conv else 0
 
 
 def filter_sizes(node: Node, weights: Array) -> Array:
@@ -32,7 +28,9 @@ def filter_sizes(node: Node, weights: Array) -> Array:
 def weight_grid(node: Node, x: Quant, y: Quant, per_channel: bool, codes: DType) -> Quant:
     """The finest grid on which the bias fits 32 bits. One that the source gives is kept."""
     weights, bias = node.inputs[1], node.inputs[2].known("")
-    finest = np.maximum(np.abs(bias) / _LARGEST_BIAS, y.scale * _SMALLEST_MULTIPLIER) / x.scale
+    finest = np.maximum(
+        finest_weight_scales(bias, x.scale), y.scale * _SMALLEST_MULTIPLIER / x.scale
+    )
     if (given := weights.quant) and given.dtype.itemsize == 1:
         is_symmetric = given.axis == filter_axis(node) and not any(given.with_dtype(I8).zero_points)
         if (given.axis is None or (per_channel and is_symmetric)) and all(given.scales >= finest):
