@@ -11,13 +11,14 @@ from nnconv.backend_nnapi.replay import replay
 from nnconv.errors import ExecutionError, InputError
 from nnconv.program.model import Program
 from nnconv.runtime.results import ApiError
+from nnconv.spec.enums import FeatureLevel
 
 
 class Compiled:
-    """A finished compilation. `device` is None where the runtime shares out the work itself."""
+    """A finished compilation. `chosen` is empty where the runtime chooses the devices itself."""
 
     def __init__(
-        self, api: Api, owner: ExitStack, program: Program, options: Options, *, map_file: bool
+        self, api: Api, owner: ExitStack, program: Program, options: Options, *, bundled: bool
     ) -> None:
         self.api = api
         if program.feature_level > api.feature_level:
@@ -27,7 +28,11 @@ class Compiled:
             )
         self._devices = devices.list_devices(api)
         devices.note_if_only_reference([each.name for each in self._devices])
-        self.device = self._choose(options)
+        self.chosen = self._choose(options)
+        self.device = self.chosen[0] if len(self.chosen) == 1 else None
+        # The bundled executor reads the weights where the program has already mapped them. Below
+        # Android 12, SELinux may deny a driver the file, and NNAPI then runs on the CPU in silence.
+        map_file = not bundled and api.feature_level >= FeatureLevel.FL5
         relax = options.relax_float16 and available(
             api, "Model_relaxComputationFloat32toFloat16", "relax_float16"
         )
@@ -43,24 +48,25 @@ class Compiled:
             raise self.failure("compile", self._explain(error, program, model)) from error
 
     def failure(self, verb: str, cause: object) -> ExecutionError:
-        who = f"the device {self.device.name}" if self.device else "NNAPI"
-        choices = devices.other_choices(self._devices, self.device)
+        names = " and ".join(each.name for each in self.chosen)
+        who = f"the device{'' if self.device else 's'} {names}" if names else "NNAPI"
+        choices = devices.other_choices(self._devices, self.chosen)
         return ExecutionError(f"{who} failed to {verb} the model: {cause}{choices}")
 
-    def _choose(self, options: Options) -> devices.DeviceInfo | None:
-        if options.device is not None:
-            return devices.find_device(self._devices, options.device)
-        device = devices.default_device(self._devices)
+    def _choose(self, options: Options) -> list[devices.DeviceInfo]:
+        chosen = devices.find_devices(self._devices, options.devices)
+        if not chosen and (default := devices.default_device(self._devices)):
+            chosen = [default]
         timed = options.timeout_ns or options.compile_timeout_ns
-        if timed and not device and "Execution_setTimeout" in self.api:
+        if timed and len(chosen) != 1 and "Execution_setTimeout" in self.api:
             names = ", ".join(each.name for each in self._devices)
             raise InputError(f"NNAPI keeps a timeout only on one named device: choose from {names}")
-        return device
+        return chosen
 
     def _create(self, owner: ExitStack, model: Any) -> Any:
-        if not self.device and "Compilation_create" in self.api:
+        if not self.chosen and "Compilation_create" in self.api:
             return create(self.api, owner, "Compilation_create", model)
-        handles = [each.handle for each in ([self.device] if self.device else self._devices)]
+        handles = [each.handle for each in self.chosen or self._devices]
         return create(self.api, owner, "Compilation_createForDevices", model, handles)
 
     def _configure(self, program: Program, options: Options) -> None:
@@ -76,14 +82,14 @@ class Compiled:
             self.api["Compilation_setCaching"](self.handle, str(folder), token)
 
     def _explain(self, error: ApiError, program: Program, model: Any) -> str:
-        if not self.device:
+        if not self.chosen:
             return str(error)
         try:
-            refused = devices.refusals(self.api, program, model, self.device)
+            refused = devices.refusals(self.api, program, model, self.chosen)
         except ApiError:
             return str(error)
-        cause = f"it cannot run {refused}" if refused else str(error)
-        if self.device.feature_level < program.feature_level:
+        cause = f"{'it' if self.device else 'they'} cannot run {refused}" if refused else str(error)
+        if self.device and self.device.feature_level < program.feature_level:
             cause += (
                 f"; its feature level is {self.device.feature_level}, "
                 f"and the program needs {program.feature_level}"

@@ -44,6 +44,11 @@ def list_devices(api: Api) -> list[DeviceInfo]:
     return [DeviceInfo(api, api["getDevice"](index)) for index in range(count)]
 
 
+def find_devices(devices: Sequence[DeviceInfo], names: Sequence[str]) -> list[DeviceInfo]:
+    """Each once, which is how NNAPI takes them."""
+    return list(dict.fromkeys(find_device(devices, name) for name in names))
+
+
 def find_device(devices: Sequence[DeviceInfo], name: str) -> DeviceInfo:
     if not devices:
         raise ExecutionError(f"cannot choose the device {name!r}: that needs API level 29")
@@ -70,19 +75,21 @@ def note_if_only_reference(names: list[str]) -> None:
         )
 
 
-def other_choices(devices: Sequence[DeviceInfo], used: DeviceInfo | None) -> str:
+def other_choices(devices: Sequence[DeviceInfo], used: Sequence[DeviceInfo]) -> str:
     """The end of an error message: how to run on another device, if there is one."""
-    others = [device.name for device in devices if device != used]
+    others = [device.name for device in devices if device not in used]
     if not others:
         return ""
     return f"; choose another with device=NAME or --device NAME: {', '.join(others)}"
 
 
-def refusals(api: Api, program: Program, model: Any, device: DeviceInfo) -> str:
-    """The operations that the device says it cannot run, with their source layers."""
+def refusals(api: Api, program: Program, model: Any, devices: Sequence[DeviceInfo]) -> str:
+    """The operations that none of the devices can run, with their source layers."""
     operations = program.model.operations
     supported = np.zeros(len(operations), np.bool_)
-    api["Model_getSupportedOperationsForDevices"](model, [device.handle], supported)
+    api["Model_getSupportedOperationsForDevices"](
+        model, [each.handle for each in devices], supported
+    )
     provenance = program.provenance.get(program.model)
     layers = provenance.layers if provenance else ()
     refused = [

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Real
@@ -24,7 +25,7 @@ _LONGEST_NS = 2**63 - 1
 class Options:
     """None leaves a setting to the runtime."""
 
-    device: str | None
+    devices: tuple[str, ...]
     preference: Preference | None
     priority: Priority | None
     compile_timeout_ns: int | None
@@ -45,6 +46,13 @@ def choice(option: str, value: str | int | None, choices: type[Choice]) -> Choic
             return member
     names = ", ".join(member.name.lower().replace("_", "-") for member in choices)
     raise InputError(f"{option} must be one of {names}, not {value!r}")
+
+
+def device_names(device: str | Sequence[str] | None) -> tuple[str, ...]:
+    """None and an empty list both leave the choice to the runtime."""
+    if device is None:
+        return ()
+    return tuple(device) if isinstance(device, list | tuple) else (str(device),)
 
 
 def nanoseconds(option: str, seconds: float | None) -> int | None:

@@ -1,6 +1,5 @@
 """Turns a `Program` into the calls that build its model."""
 
-import mmap
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,6 +12,8 @@ from nnconv.spec.graph import Array, Model
 
 # `setOperandValueFromMemory` cuts its offset to 32 bits.
 _MAX_MEMORY_SIZE = 2**32 - 1
+# Python's `mmap` has this name only on Unix.
+_PROT_READ = 1
 
 
 def replay(
@@ -25,7 +26,7 @@ def replay(
     owner.callback(lent.clear)
     memory = None
     if file and file.size <= _MAX_MEMORY_SIZE:
-        arguments = file.size, mmap.PROT_READ, file.descriptor, 0
+        arguments = file.size, _PROT_READ, file.descriptor, 0
         memory = create(api, owner, "Memory_createFromFd", *arguments)
 
     def set_constant(handle: Any, index: int, value: Array) -> None:

@@ -25,7 +25,9 @@ def generate_inputs(program: Program, seed: int = 0) -> dict[str, Array]:
     """One array for each input. Floats lie from 0 to 1 for an even seed, else from -1 to 1."""
     random = np.random.default_rng(seed)
     inputs = {}
-    for port, operand in zip(program.inputs, program.model.inputs, strict=False):
+    operands = iter(program.model.inputs)
+    for port in program.inputs:
+        operand = -1 if port.dropped else next(operands)
         if prod(port.shape) > MAX_ELEMENTS:
             raise InputError(f"the input {port} is too large to generate; give one (--input)")
         if not prod(port.shape):

@@ -72,7 +72,14 @@ def emit(
         provenance=provenance,
         notices=_grouped(diagnostics.notices),
         metadata=dict(graph.metadata),
+        carries_integers=bool(_layers(diagnostics.notices, "integer")),
+        hybrid_layers=_layers(diagnostics.notices, "hybrid"),
+        approximated_layers=_layers(diagnostics.notices, "approximation"),
     )
+
+
+def _layers(notices: Iterable[LayerNotice], kind: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(notice.layer for notice in notices if notice.kind == kind))
 
 
 def _grouped(notices: Iterable[LayerNotice]) -> tuple[Notice, ...]:

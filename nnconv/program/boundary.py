@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.errors import InputError
-from nnconv.program.model import Port
+from nnconv.errors import ExecutionError, InputError
+from nnconv.program.ports import Count, Port
 from nnconv.program.steps import Cast, Dequantize, Quantize, Reshape, Shift, Transpose
 from nnconv.spec.graph import Array
 
@@ -29,7 +29,7 @@ def wrong_names(ports: Sequence[Port], inputs: object) -> InputError:
     return InputError(f"{', '.join(faults)}; {expected}")
 
 
-def to_operand(port: Port, value: Any) -> Array:
+def to_operand(port: Port, value: Any, role: str = "input") -> Array:
     """The caller's input as its operand: C-ordered, and `value` itself if that needs no change."""
     try:
         if not (
@@ -38,7 +38,7 @@ def to_operand(port: Port, value: Any) -> Array:
             value = _accepted(port, value)
         return _converted(port, value, is_input=True)
     except _Misfit as misfit:
-        raise InputError(f"input {port.name!r} {misfit}") from None
+        raise InputError(f"{role} {port.name!r} {misfit}") from None
 
 
 def from_operand(port: Port, array: Array) -> Array:
@@ -47,6 +47,25 @@ def from_operand(port: Port, array: Array) -> Array:
         return _converted(port, array, is_input=False)
     except _Misfit as misfit:
         raise InputError(f"with these inputs, output {port.name!r} {misfit}") from None
+
+
+def size_from(count: Count, operand: Array) -> int:
+    """The size that a run found for a tensor, if that is within its bound."""
+    size, name = int(from_operand(count.port, operand)), count.port.name
+    if size < 0:
+        raise ExecutionError(f"with these inputs, tensor {name!r} has the size {size}")
+    if size > count.bound:
+        raise ExecutionError(
+            f"with these inputs, tensor {name!r} exceeds its bound of {count.bound}; "
+            f"convert the model with a bound of at least {size} (bounds= or --bound)"
+        )
+    return size
+
+
+def trimmed(port: Port, array: Array, sizes: Sequence[int]) -> Array:
+    """A view of the part of an output that is no padding."""
+    kept = {axis: slice(sizes[count]) for axis, count in port.trims}
+    return array[tuple(kept.get(axis, slice(None)) for axis in range(array.ndim))]
 
 
 def _accepted(port: Port, value: Any) -> Array:

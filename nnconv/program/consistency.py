@@ -1,13 +1,15 @@
 """Check that a program's ports and states fit its model, before it is saved or after it is read."""
 
+from dataclasses import replace
 from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnconv.errors import ModelError
-from nnconv.program.layout import ELEMENT_TYPES, MAX_RANK, MAX_TENSOR_BYTES
-from nnconv.program.model import Port, Program
+from nnconv.program.contents import Contents
+from nnconv.program.layout import ELEMENT_TYPES, MAX_ENTRIES, MAX_RANK, MAX_TENSOR_BYTES
+from nnconv.program.ports import Port, State
 from nnconv.program.steps import Cast, Dequantize, Quantize, Reshape, Shift, Step, Transpose
 from nnconv.spec.graph import OperandType
 
@@ -24,15 +26,58 @@ def within_limits(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
     return len(shape) <= MAX_RANK and prod(filter(None, shape)) * dtype.itemsize <= MAX_TENSOR_BYTES
 
 
-def check_boundary(program: Program) -> None:
+def check_boundary(program: Contents) -> None:
+    if len(program.others) >= MAX_ENTRIES:
+        raise ModelError(f"a program has at most {MAX_ENTRIES:,} entries")
+    entries = program.entries
+    if len(entries) != 1 + len(program.others):
+        raise ModelError("two entries have the same name")
+    for entry in entries.values():
+        _check_operands(entry)
+        _check_hidden(entry)
+
+
+def state_ports(state: State) -> tuple[Port, Port]:
+    """The ports from the source's array to the state's input operand, and back."""
+    port = state.port or Port(state.name, state.initial.shape, state.initial.dtype)
+    form: _Form | None = _Form(port.shape, port.dtype)
+    back: list[Step] = []
+    for step in port.steps:
+        assert form, "the steps have been checked"
+        back = _undoing(step, form) + back
+        form = _after(step, form)
+    return port, replace(port, steps=tuple(back))
+
+
+def _undoing(step: Step, before: _Form) -> list[Step]:
+    match step:
+        case Reshape():
+            return [Reshape(before.shape)]
+        case Transpose(axes):
+            return [Transpose(tuple(np.argsort(axes).tolist()))]
+        case Shift():
+            return [Shift(before.dtype)]
+        case Quantize(_, scale, zero_point):
+            return [Dequantize(scale, zero_point), *[Cast(before.dtype)] * (before.dtype != "f4")]
+        case Dequantize(scale, zero_point):
+            return [Quantize(before.dtype, scale, zero_point)]
+    return [Cast(before.dtype)]
+
+
+def _check_operands(program: Contents) -> None:
     model, states = program.model, program.states
     taken = [model.operands[index].type for index in model.inputs]
     given = [model.operands[index].type for index in model.outputs]
-    for side, ports, types in ("input", program.inputs, taken), ("output", program.outputs, given):
+    for value in reversed(program.constant_inputs):
+        type_ = taken.pop() if taken else None
+        if not (
+            type_ and type_.is_tensor and (type_.dtype, type_.shape) == (value.dtype, value.shape)
+        ):
+            raise ModelError("a constant input does not have its operand's type")
+    inputs, outputs = program.operand_inputs, program.operand_outputs
+    for side, ports, types in ("input", inputs, taken), ("output", outputs, given):
         if len(types) != len(ports) + len(states):
             raise ModelError(f"the model does not have an {side} for each port and state")
-        if len({port.name for port in ports}) != len(ports):
-            raise ModelError(f"two {side}s have the same name")
         if not all(type_.is_tensor and type_.is_specified for type_ in types):
             raise ModelError(f"an {side} of the model is not a tensor of fixed shape")
         for port, type_ in zip(ports, types, strict=False):
@@ -41,13 +86,51 @@ def check_boundary(program: Program) -> None:
                     f"the steps of {side} {port} do not fit its operand, "
                     f"{type_.dtype}{list(type_.shape)}: {port.steps}"
                 )
-    pairs = zip(taken[len(program.inputs) :], given[len(program.outputs) :], strict=True)
+    if len(set(states)) != len(states):
+        raise ModelError("an entry has one state twice")
+    pairs = zip(taken[len(inputs) :], given[len(outputs) :], strict=True)
     for state, (before, after) in zip(states, pairs, strict=True):
         initial = state.initial
         if not (before.nbytes == after.nbytes == initial.nbytes) or not (
             before.dtype == after.dtype == initial.dtype
         ):
             raise ModelError(f"state {state.name!r} does not keep its type from run to run")
+        stored = before._replace(shape=initial.shape)
+        if state.port and not (
+            _fits(state.port, stored, inward=True)
+            and _fits(state_ports(state)[1], stored, inward=False)
+        ):
+            raise ModelError(f"the steps of state {state.port} do not fit its operand")
+
+
+def _check_hidden(program: Contents) -> None:
+    """What format version 2 adds to the ports."""
+    counts, noise = program.counts, [each.port for each in program.noise]
+    for side, ports in ("input", (*program.inputs, *noise)), ("output", program.outputs):
+        if len({port.name for port in ports}) != len(ports):
+            raise ModelError(f"two {side}s have the same name")
+    hidden = *noise, *(count.port for count in counts)
+    for port in (*program.inputs, *hidden):
+        if port.trims:
+            raise ModelError(f"{port.name!r} is trimmed, but is no output")
+    for port in (*program.inputs, *program.outputs, *hidden):
+        if port.dropped and not (port in program.inputs and 0 in port.shape and not port.steps):
+            raise ModelError(f"{port.name!r} has no operand, but is no empty input")
+        if not within_limits(port.shape, np.dtype(port.dtype)):
+            raise ModelError(f"{port.name!r} has an impossible shape")
+    if any(port.dtype != np.float32 for port in noise):
+        raise ModelError("an input of noise is not float32")
+    for port, bound in counts:
+        if port.dtype != np.int32 or port.shape or not 0 <= bound < 2**31:
+            raise ModelError(f"the count of {port.name!r} is not an int32 scalar with a bound")
+    for port in program.outputs:
+        if len(set(port.varying_axes)) != len(port.trims) or not all(
+            0 <= axis < len(port.shape)
+            and 0 <= count < len(counts)
+            and counts[count].bound <= port.shape[axis]
+            for axis, count in port.trims
+        ):
+            raise ModelError(f"output {port.name!r} cannot be trimmed as it asks")
 
 
 def _fits(port: Port, type_: OperandType, inward: bool) -> bool:

@@ -1,7 +1,8 @@
 """The outside of a `.nnapi` file: its header, its sections and its checksum."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from nnconv.errors import ModelError
@@ -10,7 +11,8 @@ from nnconv.program.layout import CHECKSUM, HEADER, MAGIC, SECTION, VERSION, ali
 from nnconv.program.pool import Pool
 from nnconv.spec.enums import FeatureLevel
 
-NEEDED = (*layout.TABLES, layout.TEXT, layout.POOL)
+_NEEDED: dict[int, tuple[bytes, ...]] = {1: (*layout.TABLES, layout.TEXT, layout.POOL)}
+_NEEDED[2] = (*_NEEDED[1], *layout.TABLES_OF_VERSION_2)
 _UPGRADE = "it was written by a newer release of nnconv; upgrade nnconv, or convert the model again"
 
 
@@ -25,29 +27,28 @@ class Damage(Exception):
 
 def write(file: BinaryIO, level: FeatureLevel, sections: Sequence[Section], pool: Pool) -> None:
     checksum = 0
-    for piece in _pieces(level, sections, pool):
+    for piece in chain([_head(level, sections, pool)], pool.pieces()):
         checksum = zlib.crc32(piece, checksum)
         file.write(piece)
     file.write(CHECKSUM.pack(checksum))
 
 
-def _pieces(
-    level: FeatureLevel, sections: Sequence[Section], pool: Pool
-) -> Iterator[bytes | memoryview]:
+def _head(level: FeatureLevel, sections: Sequence[Section], pool: Pool) -> bytes:
+    """All that comes before the pool. The sections decide the version."""
+    version = 2 if any(tag in layout.TABLES_OF_VERSION_2 for tag, _ in sections) else 1
     count = len(sections) + 1
     start = HEADER.size + count * SECTION.size
     directory, body = bytearray(), bytearray()
     for tag, content in sections:
-        flags = layout.REQUIRED if tag in NEEDED else 0
+        flags = layout.REQUIRED if tag in _NEEDED[version] else 0
         directory += SECTION.pack(tag, flags, start + len(body), len(content))
         body += content
         body += bytes(-len(body) % layout.SECTION_ALIGNMENT)
     pool_start = aligned(start + len(body), layout.POOL_ALIGNMENT)
     directory += SECTION.pack(layout.POOL, layout.REQUIRED, pool_start, pool.size)
     size = pool_start + pool.size + CHECKSUM.size
-    header = HEADER.pack(MAGIC, VERSION, level, size, count)
-    yield (header + directory + body).ljust(pool_start, b"\0")
-    yield from pool.pieces()
+    header = HEADER.pack(MAGIC, version, level, size, count)
+    return (header + directory + body).ljust(pool_start, b"\0")
 
 
 def read(content: memoryview) -> tuple[FeatureLevel, list[Section]]:
@@ -72,20 +73,23 @@ def read(content: memoryview) -> tuple[FeatureLevel, list[Section]]:
         raise Damage("its header is not valid")
     if level not in tuple(FeatureLevel):
         raise ModelError(f"it needs NNAPI feature level {level}, which is unknown: {_UPGRADE}")
-    return FeatureLevel(level), _sections(body, SECTION.iter_unpack(directory))
+    return FeatureLevel(level), _sections(body, SECTION.iter_unpack(directory), _NEEDED[version])
 
 
-def _sections(body: memoryview, directory: Iterable[tuple[bytes, int, int, int]]) -> list[Section]:
+def _sections(
+    body: memoryview, directory: Iterable[tuple[bytes, int, int, int]], needed: Sequence[bytes]
+) -> list[Section]:
     sections = []
     for tag, flags, offset, size in directory:
-        if flags & layout.REQUIRED and tag not in NEEDED:
+        if flags & layout.REQUIRED and tag not in needed:
             raise ModelError(f"it needs section {tag!r}, which is unknown: {_UPGRADE}")
         alignment = layout.POOL_ALIGNMENT if tag == layout.POOL else layout.SECTION_ALIGNMENT
         if offset + size > len(body) or offset % alignment:
             raise Damage(f"section {tag!r} is out of place")
-        sections.append(Section(tag, body[offset : offset + size]))
+        if tag in needed or tag not in layout.TABLES_OF_VERSION_2:
+            sections.append(Section(tag, body[offset : offset + size]))
     tags = [section.tag for section in sections]
-    for tag in NEEDED:
+    for tag in needed:
         if tags.count(tag) != 1:
             raise Damage(f"it does not have exactly one section {tag!r}")
     return sections

@@ -1,4 +1,4 @@
-"""Save and load `.nnapi` files."""
+"""Load `.nnapi` files."""
 
 import os
 import stat
@@ -6,23 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from nnconv.errors import ModelError
-from nnconv.files import replacing
 from nnconv.program import container
 from nnconv.program.consistency import check_boundary
-from nnconv.program.extras import extras_of, with_extras
+from nnconv.program.extras import with_extras
 from nnconv.program.mapping import MappedFile
 from nnconv.program.model import Program
 from nnconv.program.reader import assemble
-from nnconv.program.writer import tabulate
-
-
-def save(program: Program, path: str | os.PathLike[str]) -> None:
-    check_boundary(program)
-    models = program.models
-    tables, pool = tabulate(program, models)
-    sections = tables + extras_of(program, models)
-    with replacing(path) as file:
-        container.write(file, program.feature_level, sections, pool)
 
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Program:
@@ -48,8 +37,8 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Pro
 def _load_file(path: Path) -> Program:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        if not (stat.S_ISREG(status.st_mode) and status.st_size):
-            # Neither a pipe nor an empty file can be mapped.
+        if not (stat.S_ISREG(status.st_mode) and status.st_size) or os.name == "nt":
+            # Neither a pipe nor an empty file can be mapped, and Windows locks one that is.
             return _parse(memoryview(file.read()))
         mapped = MappedFile(file.fileno())
     return replace(_parse(memoryview(mapped.content)), file=mapped)

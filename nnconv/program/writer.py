@@ -1,5 +1,6 @@
-"""A `Program` to the tables of its file."""
+"""A program to the tables of its file."""
 
+import os
 from array import array
 from collections.abc import Sequence
 from struct import pack
@@ -7,36 +8,74 @@ from struct import pack
 import numpy as np
 
 from nnconv.errors import ModelError
-from nnconv.program import layout
-from nnconv.program.consistency import within_limits
+from nnconv.files import replacing
+from nnconv.program import container, layout
+from nnconv.program.consistency import check_boundary, state_ports, within_limits
 from nnconv.program.container import Section
+from nnconv.program.contents import DEFAULT_ENTRY, Contents
+from nnconv.program.extras import extras_of
 from nnconv.program.layout import ELEMENT_TYPES, STEP_KINDS, Source
-from nnconv.program.model import Port, Program
+from nnconv.program.packed import Packed
 from nnconv.program.pool import Pool
+from nnconv.program.ports import Port, State
 from nnconv.program.steps import Cast, Reshape, Step, Transpose
 from nnconv.spec.enums import OperandCode
 from nnconv.spec.graph import Model, Operand, OperandType
 
 
-def tabulate(program: Program, models: Sequence[Model]) -> tuple[list[Section], Pool]:
-    writer = _Writer(models)
+def save(program: Contents, path: str | os.PathLike[str]) -> None:
+    check_boundary(program)
+    if program.file:
+        program.file.check_unchanged()
+    sections, pool = _tabulate(program)
+    with replacing(path) as file:
+        container.write(file, program.feature_level, sections, pool)
+
+
+def format_version(program: Contents) -> int:
+    """The lowest that can hold the program, so that the oldest loader that can run it opens it."""
+    is_new = (
+        program.others
+        or program.name != DEFAULT_ENTRY
+        or program.noise
+        or program.counts
+        or program.constant_inputs
+        or any(port.dropped for port in program.inputs)
+        or (program.packed and any(x in program.packed for m in program.models for x in m.operands))
+    )
+    return 2 if is_new else 1
+
+
+def _tabulate(program: Contents) -> tuple[list[Section], Pool]:
+    models = program.models
+    writer = _Writer(program, models)
     for model in models:
         writer.add_model(model)
-    writer.add_entry(program)
-    return writer.sections(), writer.pool
+    for entry in program.entries.values():
+        writer.add_entry(entry)
+    for state in program.all_states:
+        writer.add_state(state)
+    return writer.sections() + extras_of(program, models), writer.pool
 
 
 class _Writer:
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(self, program: Contents, models: Sequence[Model]) -> None:
         self.pool = Pool()
+        self._packed = program.packed
         self._model_numbers = {model: number for number, model in enumerate(models)}
+        self._state_numbers = {state: number for number, state in enumerate(program.all_states)}
         self._type_numbers: dict[OperandType, int] = {}
-        self._rows: dict[bytes, list[bytes]] = {tag: [] for tag in layout.TABLES if tag != b"WORD"}
-        self._words = array("I")
+        self._packed_numbers: dict[tuple[bytes, int], int] = {}
+        self._is_new = format_version(program) > 1
+        self._records = layout.TABLES | (layout.TABLES_OF_VERSION_2 if self._is_new else {})
+        self._rows: dict[bytes, list[bytes]] = {tag: [] for tag in self._records if tag != b"WORD"}
+        self._words, self._views = array("I"), array("I")
         self._text = bytearray()
 
     def sections(self) -> list[Section]:
         tables = [Section(tag, b"".join(rows)) for tag, rows in self._rows.items()]
+        if any(view != layout.NO_VIEW for view in self._views):
+            tables.append(Section(layout.VIEW, self._views.tobytes()))
         words, text = self._words.tobytes(), bytes(self._text)
         return [*tables, Section(b"WORD", words), Section(layout.TEXT, text)]
 
@@ -55,18 +94,36 @@ class _Writer:
             for code, inputs, outputs in model.operations
         ]
 
-    def add_entry(self, program: Program) -> None:
+    def add_entry(self, entry: Contents) -> None:
         self._add(
             b"ENTR",
-            self._model_numbers[program.model],
-            *(0, len(program.inputs), len(program.outputs)),
-            *(0, len(program.states)),
-            layout.CARRIES_INTEGERS if program.carries_integers else 0,
+            self._model_numbers[entry.model],
+            *(len(self._rows[b"PORT"]), len(entry.inputs), len(entry.outputs)),
+            *(0, len(entry.states)),
+            layout.CARRIES_INTEGERS if entry.carries_integers else 0,
         )
-        for port in (*program.inputs, *program.outputs):
+        for port in (*entry.inputs, *entry.outputs):
+            self._add_port(port, layout.DROPPED * port.dropped)
+        for port, normal in entry.noise:
+            self._add_port(port, layout.NORMAL * normal)
+        for port, bound in entry.counts:
+            self._add_port(port, bound=bound)
+        if self._is_new:
+            states, _ = self._list([self._state_numbers[state] for state in entry.states])
+            offsets = [self.pool.add(value) for value in entry.constant_inputs]
+            constants, _ = self._list([word for at in offsets for word in divmod(at, 2**32)[::-1]])
+            self._add(
+                b"ENTX",
+                *self._name(entry.name),
+                *(len(entry.noise), len(entry.counts), states),
+                *(constants, len(offsets)),
+            )
+
+    def add_state(self, state: State) -> None:
+        self._add(b"STAT", *self._name(state.name), self.pool.add(state.initial))
+        self._views.append(len(self._rows[b"PORT"]) if state.port else layout.NO_VIEW)
+        for port in state_ports(state) if state.port else ():
             self._add_port(port)
-        for state in program.states:
-            self._add(b"STAT", *self._name(state.name), self.pool.add(state.initial))
 
     def _operand(self, operand: Operand) -> bytes:
         type_, value = operand.type, operand.value
@@ -76,6 +133,8 @@ class _Writer:
         if value is not None:
             if value.dtype != type_.dtype or value.nbytes != type_.nbytes:
                 raise ModelError(f"a constant of {value.dtype}{list(value.shape)} is no {type_}")
+            if packed := self._packed.get(operand):
+                return layout.OPERAND.pack(number, Source.PACKED, self._add_packed(packed, number))
             return layout.OPERAND.pack(number, Source.CONSTANT, self.pool.add(value))
         if operand.model is not None:
             return layout.OPERAND.pack(number, Source.MODEL, self._model_numbers[operand.model])
@@ -92,7 +151,19 @@ class _Writer:
             self._words.frombytes(pack(f"<{len(scales)}f", *scales))
         return self._add(b"TYPE", code, *sizes, scale, zero_point, first_scale, len(scales), axis)
 
-    def _add_port(self, port: Port) -> None:
+    def _add_packed(self, packed: Packed, type_number: int) -> int:
+        fields: list[float] = [packed.block, packed.inner, packed.zero_point]
+        for numbers in packed.arrays:
+            fields += (numbers.encoding, self.pool.add(numbers.content)) if numbers else (0, 0)
+        key = layout.PACKED.pack(*fields), type_number
+        if key not in self._packed_numbers:
+            self._packed_numbers[key] = self._add(b"PACK", *fields)
+        return self._packed_numbers[key]
+
+    def _add_port(self, port: Port, flags: int = 0, bound: int = 0) -> None:
+        if self._is_new:
+            trims = self._list([number for trim in port.trims for number in trim])
+            self._add(b"PRTX", flags, bound, *trims)
         self._add(
             b"PORT",
             *self._name(port.name),
@@ -118,7 +189,7 @@ class _Writer:
 
     def _add(self, tag: bytes, *fields: float) -> int:
         rows = self._rows[tag]
-        rows.append(layout.TABLES[tag].pack(*fields))
+        rows.append(self._records[tag].pack(*fields))
         return len(rows) - 1
 
     def _list(self, values: Sequence[int]) -> tuple[int, int]:

@@ -39,8 +39,8 @@ def _graph(
     is_main = model is program.model
     names = [f"{'' if is_main else title}%{index}" for index in range(len(model.operands))]
     if is_main:
-        for operands, ports in ((model.inputs, program.inputs), (model.outputs, program.outputs)):
-            for index, name in zip(operands, operand_names(ports, program), strict=True):
+        for operands, is_input in (model.inputs, True), (model.outputs, False):
+            for index, name in zip(operands, operand_names(program, is_input), strict=True):
                 names[index] = name + (names[index] if name in names else "")
     graph = onnx.GraphProto(name="main" if is_main else title)
     constants: dict[int, None] = {}

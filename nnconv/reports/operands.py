@@ -1,8 +1,8 @@
 """An operation's operands under the names that NNAPI's specification gives them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from nnconv.program.model import Port, Program
+from nnconv.program.model import Program
 from nnconv.spec.checks import Violation, bind
 from nnconv.spec.graph import Model, OperandType, Operation
 
@@ -19,9 +19,14 @@ def named_inputs(model: Model, operation: Operation) -> Iterator[tuple[str, int]
             yield names.get(place, f"input_{place}"), index
 
 
-def operand_names(ports: Sequence[Port], program: Program) -> list[str]:
-    """Of the main model's inputs or outputs, where the states follow the ports."""
-    return [port.name for port in ports] + [state.name for state in program.states]
+def operand_names(program: Program, is_input: bool) -> list[str]:
+    """Of the main model's inputs or outputs, hidden ones included."""
+    states = [state.name for state in program.states]
+    if is_input:
+        constants = [f"constant {place}" for place in range(len(program.constant_inputs))]
+        return [port.name for port in program.operand_inputs] + states + constants
+    counts = [f"size of {count.port.name}" for count in program.counts]
+    return [port.name for port in program.outputs] + counts + states
 
 
 def type_text(operand: OperandType) -> str:

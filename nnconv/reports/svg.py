@@ -54,7 +54,7 @@ def _operation(model: Model, box: Box, layer: Layer, row: int) -> str:
 def _terminal(program: Program, model: Model, box: Box) -> str:
     is_input = box.kind == "input"
     operand = model.operands[(model.inputs if is_input else model.outputs)[box.place]].type
-    names = operand_names(program.inputs if is_input else program.outputs, program)
+    names = operand_names(program, is_input)
     name = names[box.place] if model is program.model else f"{box.kind} {box.place}"
     details = [f"{box.kind} {name}", type_text(operand)]
     return _box(box, 'class="port"', name, f"{operand.dtype}{list(operand.shape)}", details)

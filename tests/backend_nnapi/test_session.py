@@ -17,7 +17,6 @@ from nnconv import ExecutionError, InputError, Session
 from nnconv.backend_nnapi.api import is_bundled
 from nnconv.backend_nnapi.binding import Binding
 from nnconv.backend_nnapi.calls import describe_calls
-from nnconv.program.model import Notice
 from nnconv.runtime import api as runtime_api
 from nnconv.runtime.devices.base import DeviceError
 from nnconv.runtime.devices.reference import ReferenceDevice
@@ -114,7 +113,7 @@ def test_each_level_gets_its_own_calls_and_all_is_freed(
             assert (session.run({"x": X})["y"] == Y).all()
     count = counted(calls)
     assert (count[f"Execution_{compute}"], count["Execution_create"]) == (2, executions)
-    assert count["Model_setOperandValueFromMemory"] == 1
+    assert count["Memory_createFromFd"] == count["Model_setOperandValueFromMemory"] == (level > 30)
     assert count["Event_free"] == count["Execution_startCompute"]
     for kind in "Memory", "Model", "Compilation", "Burst", "Execution":
         made = sum(count[name] for name in count if name.startswith(f"{kind}_create"))
@@ -286,7 +285,7 @@ def test_other_misuse():
         Session("model.nnapi")
     with pytest.raises(ExecutionError, match="is not an NNAPI library"):
         Session(dense(), library=np.linalg._umath_linalg.__file__)
-    carrier = dataclasses.replace(dense(), notices=(Notice("integer", "exact up to 2^24"),))
+    carrier = dataclasses.replace(dense(), carries_integers=True)
     with pytest.raises(InputError, match="carries integers in float32"):
         Session(carrier, relax_float16=True)
     with Session(dense()) as session:

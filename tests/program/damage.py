@@ -61,7 +61,7 @@ DAMAGED = [
     Case("longer", lambda content: content + b"\0", "header says"),
     Case("altered weight", lambda content: content[:-20] + b"\xff" + content[-19:], "checksum"),
     Case("line ends changed", lambda content: content.replace(b"\r\n", b"\n"), "not a .nnapi"),
-    Case("newer version", with_word(8, 2), "newer release"),
+    Case("newer version", with_word(8, 3), "newer release"),
     Case("newer feature level", with_word(12, 1000009), "newer release"),
     Case("unknown required section", in_directory(b"NOTE", 4, 1), "newer release"),
     Case("too many sections", with_word(24, FAR), "header"),
