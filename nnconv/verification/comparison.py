@@ -15,13 +15,14 @@ from nnconv.frontends.torch import export, is_module
 from nnconv.program.file import load
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce, track
-from nnconv.verification.layers import OpenSession, measure_layers
-from nnconv.verification.outputs import OutputComparison
+from nnconv.verification.doubts import doubts
+from nnconv.verification.layers import Measured, OpenSession, measure_layers
+from nnconv.verification.outputs import Comparison
 from nnconv.verification.reference import Reference
-from nnconv.verification.report import LayerError, Report
+from nnconv.verification.report import Report, Verdict
 from nnconv.verification.runtimes import RunFailure
 from nnconv.verification.samples import Sample, generated_streams, given_samples, torch_examples
-from nnconv.verification.tolerances import precision_of
+from nnconv.verification.tolerances import allowance, precision_of
 from nnconv.verification.verdict import (
     causes,
     judge_layers,
@@ -56,8 +57,9 @@ def verify(
     program's inputs are not simply its arguments. `inputs` may be all that `calibration` may, and
     the first `samples` of them run in order, as one stream. With none, four are generated from
     `seed`. `tolerance` is the largest error of an output, as a share of its full scale; without
-    it, any error that rounding does not explain is a failure. `by_layer` ranks the layers by the
-    noise that each adds. Other keywords are those of `Session`.
+    it, the outputs must agree as their precision allows, and any error that rounding does not
+    explain is a failure. `by_layer` ranks the layers by the noise that each adds. Other keywords
+    are those of `Session`.
     """
     _check_numbers(tolerance, samples, seed)
     program = program if isinstance(program, Program) else load(program)
@@ -74,21 +76,23 @@ def verify(
         stream = _generated(reference, program, samples or _GENERATED, seed)
     else:
         stream = given_samples(inputs, program, samples)
-    compared = _compare(reference, program, track(stream, progress, "Comparing"), open_session)
-    outputs = judge_outputs(compared, precision, tolerance)
-    if tolerance is None:
-        layers_decide = not outputs_settle_it(compared, generated)
-        wanted = by_layer or layers_decide
-    else:
-        layers_decide, wanted = False, by_layer or not all(each.ok for each in outputs)
-    layers: tuple[LayerError, ...] = ()
-    if wanted:
+    compared = Comparison(program, allowance(precision) if tolerance is None else tolerance)
+    _compare(reference, program, track(stream, progress, "Comparing"), open_session, compared)
+    outputs = judge_outputs(compared.outputs, precision, tolerance)
+    differ = not all(each.ok for each in outputs)
+    layers_decide = tolerance is None and not outputs_settle_it(compared, generated)
+    measured: Sequence[Measured] = ()
+    if by_layer or layers_decide or differ:
         steps = track(stream, progress, "Comparing layers")
-        measured = measure_layers(reference, program, steps, open_session, accumulate=by_layer)
-        layers = judge_layers(measured, precision)
-    ok, reason = verdict(outputs, layers if layers_decide else (), precision, tolerance)
+        measured = measure_layers(reference, program, steps, open_session, by_layer or differ)
+    layers = judge_layers(measured, precision)
+    deciding = layers if layers_decide else ()
+    outcome, reason = verdict(compared, outputs, deciding, precision, tolerance, generated)
+    notes = causes(program, compared, outputs, precision, tolerance, generated)
+    if outcome == Verdict.INCONCLUSIVE and differ:
+        notes += doubts(reference, program, stream, measured, precision, generated)
     return Report(
-        ok=ok,
+        ok=outcome == Verdict.PASSED,
         reason=reason,
         runtime=reference.model.runtime,
         precision=precision.value,
@@ -96,10 +100,9 @@ def verify(
         samples=len(stream),
         generated=generated,
         outputs=outputs,
-        layers=layers if by_layer or not ok else (),
-        notes=causes(
-            program, outputs, precision, generated, ok and not all(each.ok for each in outputs)
-        ),
+        layers=layers if by_layer or outcome != Verdict.PASSED else (),
+        notes=notes,
+        inconclusive=outcome == Verdict.INCONCLUSIVE,
     )
 
 
@@ -133,13 +136,16 @@ def _generated(reference: Reference, program: Program, count: int, seed: int) ->
 
 
 def _compare(
-    reference: Reference, program: Program, stream: Iterable[Sample], open_session: OpenSession
-) -> list[OutputComparison]:
-    compared = [OutputComparison(program, place) for place in range(len(program.outputs))]
+    reference: Reference,
+    program: Program,
+    stream: Iterable[Sample],
+    open_session: OpenSession,
+    compared: Comparison,
+) -> None:
     run_source = reference.start()
     with open_session(program) as session:
         for sample in stream:
             actual = session.run(sample)
-            for output, expected in zip(compared, run_source(sample).outputs, strict=True):
-                output.add(actual[output.port.name], expected)
-    return compared
+            compared.add(
+                [actual[port.name] for port in program.outputs], run_source(sample).outputs
+            )

@@ -18,7 +18,8 @@ class Difference:
     """`span` is the least that counts as full scale, such as the 255 steps of 8 bits."""
 
     span: float = 0.0
-    peak: float = 0.0
+    lowest: float = 0.0
+    highest: float = 0.0
     worst: float = 0.0
     signal: float = 0.0
     noise: float = 0.0
@@ -27,7 +28,8 @@ class Difference:
 
     def add(self, actual: Array, expected: Array) -> None:
         error, finite = deviation(actual, expected)
-        self.peak = max(self.peak, float(np.abs(finite).max(initial=0)))
+        self.lowest = float(finite.min(initial=self.lowest))
+        self.highest = float(finite.max(initial=self.highest))
         self.worst = max(self.worst, float(error.max(initial=0)))
         self.signal += float(np.vdot(finite, finite))
         self.noise += float(np.vdot(error, error))
@@ -36,12 +38,21 @@ class Difference:
 
     @property
     def full_scale(self) -> float:
-        return max(self.peak, self.span, _SMALLEST_FULL_SCALE)
+        return max(-self.lowest, self.highest, self.span, _SMALLEST_FULL_SCALE)
 
     @property
     def error(self) -> float:
         """The largest error, as a share of full scale."""
         return self.worst / self.full_scale
+
+    @property
+    def range(self) -> float:
+        """The width of the expected values, with 0 among them."""
+        return max(self.highest - self.lowest, _SMALLEST_FULL_SCALE)
+
+    @property
+    def error_in_range(self) -> float:
+        return self.worst / self.range
 
     @property
     def typical(self) -> float:
@@ -56,6 +67,8 @@ class Difference:
 def deviation(actual: Array, expected: Array) -> tuple[Array, Array]:
     """Each element's absolute error, and the expected values with 0 for NaN and infinity."""
     got, want = (np.asarray(each, np.float64) for each in (actual, expected))
+    if got.shape != want.shape:
+        return np.full(want.shape if want.size else 1, inf), np.where(np.abs(want) < _HUGE, want, 0)
     with np.errstate(invalid="ignore", over="ignore"):
         error = np.abs(got - want)
         ordinary = np.abs(want) < _HUGE

@@ -45,7 +45,7 @@ class LiteRtModel:
         quant = self._tensors[self._index[tensor]].quant
         return Grid(quant.scale, quant.zero_point) if quant and quant.axis is None else None
 
-    def start(self, wanted: Sequence[str]) -> Step:
+    def start(self, wanted: Sequence[str], tuned: bool = False) -> Step:
         counts = {name: self._counts[name] for name in wanted if name in self._counts}
         wanted = list(dict.fromkeys([*wanted, *counts.values()]))
         signature = self._schema.SignatureDefT()
@@ -61,7 +61,10 @@ class LiteRtModel:
             nonlocal runner
             feed = {str(place): inputs[name] for place, name in enumerate(self.inputs)}
             try:
-                runner, results = (runner, runner(**feed)) if runner else self._first(content, feed)
+                if runner:
+                    results = runner(**feed)
+                else:
+                    runner, results = self._first(content, feed, tuned)
             except (RuntimeError, ValueError) as error:
                 # A signature's runner prepares its operators only when it is first called.
                 failure = cannot_run if "failed to invoke" in str(error) else cannot_load
@@ -73,13 +76,13 @@ class LiteRtModel:
 
         return step
 
-    def _first(self, content: bytes, feed: dict[str, Array]) -> tuple[Any, dict[str, Array]]:
+    def _first(self, content: bytes, feed: dict[str, Array], tuned: bool) -> tuple[Any, Any]:
         """Run once, on the plainest kernels that have all of the model's operators."""
         kinds = self._litert.OpResolverType
         quantized = any(self.grid(name) for name in self.tensors)
         # The reference kernels have NNAPI's 8-bit arithmetic, but are needlessly slow in float.
         choices = [kinds.BUILTIN_REF] * quantized + [kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES]
-        for kernels in choices:
+        for kernels in () if tuned else choices:
             try:
                 return self._run_on(kernels, content, feed)
             except (RuntimeError, ValueError):

@@ -67,13 +67,13 @@ class OrtModel:
     def grid(self, tensor: str) -> Grid | None:
         return self._grids.get(tensor)
 
-    def start(self, wanted: Sequence[str]) -> Step:
+    def start(self, wanted: Sequence[str], tuned: bool = False) -> Step:
         graph, names = self._model.graph, list(dict.fromkeys(wanted))
         declared = {each.name: each for each in graph.input}
         del graph.output[:]
         graph.output.extend(declared.get(name, onnx.ValueInfoProto(name=name)) for name in names)
         try:
-            settings = self._settings()
+            settings = self._settings(tuned)
             content = self._model.SerializeToString()
             session = self._ort.InferenceSession(content, settings, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no base class of their own.
@@ -87,7 +87,7 @@ class OrtModel:
 
         return step
 
-    def _settings(self) -> Any:
+    def _settings(self, tuned: bool) -> Any:
         settings = self._ort.SessionOptions()
         settings.log_severity_level = _QUIET
         settings.add_external_initializers(list(self._weights), list(self._weights.values()))
@@ -96,7 +96,7 @@ class OrtModel:
         if self._multiplies_unsigned_by_signed():
             # On x86 without VNNI that saturates, and the cure is one of the graph rewrites.
             settings.add_session_config_entry("session.x64quantprecision", "1")
-        else:
+        elif not tuned:
             settings.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return settings
 

@@ -1,4 +1,6 @@
-"""Compare one output of a program with the source's, in the source's terms."""
+"""Compare the outputs of a program with the source's, in the source's terms."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,10 +8,12 @@ from nnconv.program.model import Port, Program
 from nnconv.program.steps import Dequantize
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array
+from nnconv.verification.detections import pair_detections
 from nnconv.verification.difference import Difference, deviation
 from nnconv.verification.runtimes import Grid
 
 _STEPS_IN_8_BITS = 255
+RANKINGS = (Op.TOPK_V2, Op.ARGMAX, Op.ARGMIN, Op.DETECTION_POSTPROCESSING, Op.BOX_WITH_NMS_LIMIT)
 
 
 class OutputComparison:
@@ -21,6 +25,8 @@ class OutputComparison:
         self.step = _step(program, self.port, self.operand)
         self.difference = Difference()
         self.variation = 0.0
+        self.has_numbers = False
+        self.unpaired = 0
         self._first: Array | None = None
 
     @property
@@ -36,6 +42,7 @@ class OutputComparison:
                 self.difference.span = _STEPS_IN_8_BITS * self.step
             actual = grid.real(actual)
         self.difference.add(actual, expected)
+        self.has_numbers |= not (expected.size and np.isnan(expected).all())
         self._first = expected if self._first is None else self._first
         self.variation = max(self.variation, deviation(expected, self._first)[0].max(initial=0))
 
@@ -44,6 +51,37 @@ class OutputComparison:
         """The largest error as a share of full scale, or of indices, the share that differ."""
         difference = self.difference
         return difference.unequal / max(difference.count, 1) if self.is_index else difference.error
+
+
+class Comparison:
+    """All outputs. Detections are compared as sets, whose rows pair if within `allowance`."""
+
+    def __init__(self, program: Program, allowance: float) -> None:
+        self.outputs = [OutputComparison(program, place) for place in range(len(program.outputs))]
+        self.moved = self.marginal = 0
+        self._allowance = allowance
+        ranked = _after_a_ranking(program)
+        self._ranked = [place for place, each in enumerate(self.outputs) if each.operand in ranked]
+
+    def add(self, actual: Sequence[Array], expected: Sequence[Array]) -> None:
+        ours, theirs = ({at: side[at] for at in self._ranked} for side in (actual, expected))
+        paired: dict[int, Array] = {}
+        if pairing := pair_detections(ours, theirs, self._allowance):
+            paired = pairing.outputs
+            self.moved += pairing.moved
+            self.marginal += pairing.marginal
+            for place in paired:
+                self.outputs[place].unpaired += pairing.unpaired
+        for place, output in enumerate(self.outputs):
+            output.add(paired.get(place, actual[place]), expected[place])
+
+
+def _after_a_ranking(program: Program) -> set[int]:
+    operands: set[int] = set()
+    for code, inputs, outputs in program.model.operations:
+        if code in RANKINGS or not operands.isdisjoint(inputs):
+            operands.update(outputs)
+    return operands
 
 
 def _step(program: Program, port: Port, operand: int) -> float:

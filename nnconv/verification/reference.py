@@ -38,10 +38,12 @@ class Reference:
             counts = f"{len(self.outputs)} outputs, and the program {len(program.outputs)}"
             raise _another_model(f"it has {counts}")
 
-    def start(self, tensors: Sequence[str] = ()) -> Callable[[Sample], Expected]:
+    def start(
+        self, tensors: Sequence[str] = (), tuned: bool = False
+    ) -> Callable[[Sample], Expected]:
         """From the initial state, a function that runs one sample after another."""
         model, ports = self.model, self._program.outputs
-        step = model.start([*model.outputs, *tensors])
+        step = model.start([*model.outputs, *tensors], tuned)
         ports_in = [port for port in self._program.inputs if port.name in model.inputs]
         visible = {port.name for port in ports_in}
         hidden = {n: self._initial(n, each) for n, each in model.inputs.items() if n not in visible}

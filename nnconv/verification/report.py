@@ -1,6 +1,7 @@
 """What `verify` found, as a value, as text and as JSON."""
 
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from math import inf, isfinite
 from textwrap import fill, indent
 from typing import Any
@@ -9,6 +10,14 @@ from nnconv.reports.text import counted, decibel_text, table
 
 _LAYERS_SHOWN = 10
 _WIDTH = 100
+
+
+class Verdict(StrEnum):
+    """It is inconclusive if each layer agrees by itself, and yet the outputs do not."""
+
+    PASSED = "passed"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
 
 
 @dataclass(frozen=True)
@@ -53,13 +62,21 @@ class Report:
     outputs: tuple[OutputError, ...]
     layers: tuple[LayerError, ...]
     notes: tuple[str, ...]
+    inconclusive: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.inconclusive:
+            return Verdict.INCONCLUSIVE
+        return Verdict.PASSED if self.ok else Verdict.FAILED
 
     def __bool__(self) -> bool:
         return self.ok
 
     def summary(self) -> dict[str, Any]:
         """As JSON values, with null for what is infinite, such as the SNR of equal tensors."""
-        return asdict(self, dict_factory=lambda items: {key: _json(value) for key, value in items})
+        fields = asdict(self, dict_factory=lambda items: {key: _json(each) for key, each in items})
+        return {"verdict": self.verdict.value, **fields}
 
     def text(self, layers: int = _LAYERS_SHOWN) -> str:
         """With a table of at most so many layers."""
@@ -75,7 +92,7 @@ class Report:
         if noisy := [each for each in self.layers if each.snr_db < inf][:layers]:
             parts += ["Layers that add the most noise:", indent(_layer_table(noisy), "  ")]
         parts += [fill(f"Note: {note}", _WIDTH, break_long_words=False) for note in self.notes]
-        parts.append(f"{'PASSED' if self.ok else 'FAILED'}: {self.reason}")
+        parts.append(f"{self.verdict.name}: {self.reason}")
         return "\n".join(parts)
 
     def __str__(self) -> str:

@@ -50,8 +50,11 @@ class SourceModel(Protocol):
     def grid(self, tensor: str) -> Grid | None:
         """How a quantized tensor's codes stand for real values."""
 
-    def start(self, wanted: Sequence[str]) -> Step:
-        """From the model's initial state, a function from its inputs to the wanted tensors."""
+    def start(self, wanted: Sequence[str], tuned: bool = False) -> Step:
+        """From the model's initial state, a function from its inputs to the wanted tensors.
+
+        It runs on the runtime's plainest kernels, or if `tuned`, on those that an app would get.
+        """
 
 
 def need(module: str, package: str) -> Any:

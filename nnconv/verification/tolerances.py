@@ -28,7 +28,16 @@ _STRAY_STEPS = 3
 _PRODUCTS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.GROUPED_CONV_2D)
 LEAST_OUTPUT_DB = 12
 _LEAST_LAYER_DB = 12
-_INDICES_THAT_MAY_DIFFER = 0.25
+_TIES_IN_A_LAYER = 0.25
+# Two right runs in 8 bits end a few steps apart. This is half of an error that nobody would bear.
+_SHARE_OF_RANGE = 0.05
+_INDICES_THAT_MAY_DIFFER = {
+    Precision.FLOAT32: 0.0,
+    Precision.FLOAT16: 0.0,
+    Precision.HYBRID: 0.02,
+    Precision.QUANTIZED: 0.02,
+    Precision.CALIBRATED: 0.1,
+}
 
 
 def precision_of(program: Program, source: SourceModel, relaxed: bool) -> Precision:
@@ -43,16 +52,35 @@ def precision_of(program: Program, source: SourceModel, relaxed: bool) -> Precis
     return Precision.FLOAT16 if halved or source.has_float16 else Precision.FLOAT32
 
 
+def allowance(precision: Precision) -> float:
+    """The error that an output may have, as a share."""
+    return {Precision.FLOAT32: EXACT, Precision.FLOAT16: _FLOAT16}.get(precision, _SHARE_OF_RANGE)
+
+
 def output_agrees(output: OutputComparison, precision: Precision) -> bool:
-    if precision == Precision.CALIBRATED:
-        if output.is_index:
-            return output.error <= _INDICES_THAT_MAY_DIFFER
-        return decibels(output.difference.noise_ratio) >= LEAST_OUTPUT_DB or (
-            output.difference.worst <= output.step
-        )
+    difference = output.difference
+    if output.unpaired:
+        return False
     if output.is_index:
-        return output.error == 0
-    return output.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT)
+        return output.error <= _INDICES_THAT_MAY_DIFFER[precision]
+    if precision in (Precision.FLOAT32, Precision.FLOAT16):
+        return output.error <= allowance(precision)
+    error = difference.typical if precision == Precision.CALIBRATED else difference.worst
+    # Half a step more, since a whole one is seldom exact in floats.
+    near = error <= _SHARE_OF_RANGE * difference.range or difference.worst <= 1.5 * output.step
+    return output.error <= EXACT or (near and decibels(difference.noise_ratio) >= LEAST_OUTPUT_DB)
+
+
+def what_passes(precision: Precision) -> str:
+    """The rule of `output_agrees`, in words."""
+    if precision in (Precision.FLOAT32, Precision.FLOAT16):
+        return f"errors up to {allowance(precision):.1%} of full scale"
+    errors = "an RMS error" if precision == Precision.CALIBRATED else "errors"
+    return (
+        f"{errors} up to one step or {_SHARE_OF_RANGE:.0%} of an output's range, noise "
+        f"{LEAST_OUTPUT_DB} dB below the signal, and {_INDICES_THAT_MAY_DIFFER[precision]:.0%} of "
+        "indices to differ"
+    )
 
 
 def layer_agrees(layer: Measured, precision: Precision) -> bool:
@@ -61,7 +89,7 @@ def layer_agrees(layer: Measured, precision: Precision) -> bool:
     if layer.is_index:
         # Ties may be broken in another way, and rounding may make ties.
         exact = precision == Precision.FLOAT32
-        return difference.unequal <= (0 if exact else _INDICES_THAT_MAY_DIFFER * difference.count)
+        return difference.unequal <= (0 if exact else _TIES_IN_A_LAYER * difference.count)
     if precision == Precision.CALIBRATED:
         unexplained = difference.noise_ratio - layer.inherited
         return decibels(max(unexplained, 0)) >= _LEAST_LAYER_DB or difference.typical <= layer.step

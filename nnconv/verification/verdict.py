@@ -1,19 +1,19 @@
 """From measured differences to a verdict, and the words that explain it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nnconv.program.model import Layer, Program
 from nnconv.reports.text import some
 from nnconv.verification.difference import decibels
 from nnconv.verification.layers import Measured
-from nnconv.verification.outputs import OutputComparison
-from nnconv.verification.report import LayerError, OutputError, share_text
+from nnconv.verification.outputs import Comparison, OutputComparison
+from nnconv.verification.report import LayerError, OutputError, Verdict, share_text
 from nnconv.verification.tolerances import (
     EXACT,
-    LEAST_OUTPUT_DB,
     Precision,
     layer_agrees,
     output_agrees,
+    what_passes,
 )
 
 # An output that moves less than this from one input to the next says little of the weights.
@@ -35,8 +35,11 @@ def judge_outputs(
     )
 
 
-def outputs_settle_it(outputs: Sequence[OutputComparison], generated: bool) -> bool:
+def outputs_settle_it(compared: Comparison, generated: bool) -> bool:
     """Whether they agree so closely, on inputs that move them, that no layer can be wrong."""
+    outputs = compared.outputs
+    if compared.moved or compared.marginal or any(each.unpaired for each in outputs):
+        return False
     moved = any(each.variation > _LEAST_VARIATION * each.difference.full_scale for each in outputs)
     close = all(each.error <= (0 if each.is_index else EXACT) for each in outputs)
     return close and (moved or not generated)
@@ -55,58 +58,72 @@ def judge_layers(measured: Sequence[Measured], precision: Precision) -> tuple[La
 
 
 def verdict(
+    compared: Comparison,
     outputs: Sequence[OutputError],
     layers: Sequence[LayerError],
     precision: Precision,
     tolerance: float | None,
-) -> tuple[bool, str]:
+    generated: bool,
+) -> tuple[Verdict, str]:
     """`layers` are those that have a say, which is none if the outputs settle the matter."""
     off = [repr(each.name) for each in outputs if not each.ok]
     faulty = [repr(each.name) for each in layers if not each.ok]
-    if tolerance is not None:
-        limit = f"the tolerance of {tolerance:g}"
-        return not off, f"beyond {limit}: {some(off)}" if off else f"within {limit}"
+    if tolerance is not None and off:
+        return Verdict.FAILED, f"beyond the tolerance of {tolerance:g}: {some(off)}"
     if faulty:
-        return False, f"more error than rounding explains comes from {some(faulty)}"
+        return Verdict.FAILED, f"more error than rounding explains comes from {some(faulty)}"
+    if blank := [repr(each.port.name) for each in compared.outputs if not each.has_numbers]:
+        cause = f"the source gives only NaN in {some(blank)}"
+        return Verdict.INCONCLUSIVE, f"{cause}; give inputs that it is made for (--input)"
+    if tolerance is not None:
+        return Verdict.PASSED, f"within the tolerance of {tolerance:g}"
+    if off and precision == Precision.CALIBRATED and not generated:
+        return Verdict.FAILED, f"8 bits leave too much noise in {some(off)}"
+    if off:
+        agreed = f"each of the {len(layers):,} layers compared agrees by itself"
+        return Verdict.INCONCLUSIVE, f"{agreed}, but the outputs do not: {some(off)}"
     if precision == Precision.CALIBRATED:
-        if off:
-            return False, f"too noisy, at below {LEAST_OUTPUT_DB} dB: {some(off)}"
-        return True, "the noise is that of 8 bits; measure accuracy on labelled data too"
-    if not off:
-        return True, "the outputs agree"
-    if not layers:
-        return False, f"the outputs differ: {some(off)}"
-    return True, f"the outputs differ by rounding alone: all {len(layers):,} layers compared agree"
+        return Verdict.PASSED, "the noise is that of 8 bits; measure accuracy on labelled data too"
+    return Verdict.PASSED, "the outputs agree"
 
 
 def causes(
     program: Program,
+    compared: Comparison,
     outputs: Sequence[OutputError],
     precision: Precision,
+    tolerance: float | None,
     generated: bool,
-    by_rounding: bool,
 ) -> tuple[str, ...]:
     """What the reader should know, if the outputs are not as good as equal."""
-    worst = max((each.error for each in outputs), default=0)
-    if worst <= EXACT and all(each.ok for each in outputs):
-        return ()
-    notes = []
+    notes = list(_detection_notes(compared))
+    worst, agree = max((each.error for each in outputs), default=0), all(e.ok for e in outputs)
+    if tolerance is None and precision != Precision.FLOAT32:
+        notes.append(f"at this precision, a pass allows {what_passes(precision)}.")
+    if worst <= EXACT and agree:
+        return tuple(notes)
     hybrid = [
         repr(name) for each in program.notices if each.kind == "hybrid" for name in each.layers
     ]
     if any(notice.kind == "hybrid" for notice in program.notices):
-        notes.append(
+        notes.insert(
+            0,
             f"the source has hybrid or dynamically quantized layers ({some(hybrid)}). It rounds "
             "their data to 8 bits on each run, and the program computes them in float, which is "
-            f"a cause of the difference of {share_text(worst)}."
+            f"a cause of the difference of {share_text(worst)}.",
         )
-    if by_rounding:
-        notes.append(
-            "given the source's own inputs, each layer agrees with it, but the model magnifies "
-            "their rounding. To judge the outputs alone, give a tolerance (--tolerance)."
-        )
-    elif not all(each.ok for each in outputs):
+    if not agree:
         notes += [f"{each.text}." for each in program.notices if each.kind == "approximation"]
     if generated and precision == Precision.CALIBRATED:
         notes.append("a quantized model is noisier on generated inputs: give real ones (--input).")
     return tuple(notes)
+
+
+def _detection_notes(compared: Comparison) -> Iterator[str]:
+    counts = {
+        "changed places with others of near-equal score": compared.moved,
+        "tied for the last place and were not compared": compared.marginal,
+        "of the source's were not found": max((e.unpaired for e in compared.outputs), default=0),
+    }
+    if found := [f"{count:,} {what}" for what, count in counts.items() if count]:
+        yield f"detections are compared as sets: {'; '.join(found)}."

@@ -54,6 +54,7 @@ def test_float_weights_altered_by_two_percent_fail_at_their_layer(layer):
 def test_a_right_8_bit_program_passes(level):
     report = nnconv.verify(tflite_example(), nnconv.convert(tflite_example(), api_level=level))
     assert (report.ok, report.precision, report.runtime) == (True, "8-bit", "LiteRT")
+    assert "a pass allows errors up to one step or 5% of an output's range" in report.notes[0]
 
 
 @pytest.mark.parametrize("place", range(4))
@@ -87,15 +88,36 @@ def test_outputs_that_hide_everything_do_not_pass_wrong_weights():
     assert not report.ok and "'dense'" in report.reason
 
 
-def test_rounding_that_the_model_magnifies_passes_but_not_a_tolerance():
-    text = "h = Gemm(x, w) k = Mul(h, big) f = Floor(k) y = Sub(k, f)"
+def test_rounding_that_the_model_magnifies_is_inconclusive_and_fails_a_tolerance():
+    text = "h = Gemm(x, w) k = Mul(h, big) [whole] f = Floor(k) y = Sub(k, f)"
     model = onnx_model(text, {"x": f32(4, 999)}, {"w": f32(999, 64), "big": np.float32(1e4)})
     program = nnconv.convert(
         scaled(onnx.ModelProto.FromString(model.SerializeToString()), "w", 1 + 1e-6)
     )
     report = nnconv.verify(model, program)
-    assert report.ok and report.outputs[0].error > 0.1 and "magnifies" in report.notes[0]
-    assert not nnconv.verify(model, program, tolerance=0.01).ok
+    assert (report.ok, report.verdict) == (False, "inconclusive")
+    assert report.outputs[0].error > 0.1 and "magnifies" in report.notes[0]
+    assert "INCONCLUSIVE: " in str(report) and report.summary()["verdict"] == "inconclusive"
+    assert nnconv.verify(model, program, tolerance=0.01).verdict == "failed"
+
+
+def test_a_near_tie_in_a_sort_is_inconclusive_until_the_scores_lie_apart():
+    def ranking(gains):
+        text = "s = Mul(x, gains) [sort] v, y = TopK(s, k)"
+        constants = {"gains": np.float32(gains), "k": np.array([2])}
+        return onnx_model(text, {"x": f32(3)}, constants, "v y")
+
+    source, program = ranking([2.000001, 2, 2]), nnconv.convert(ranking([2, 2.000001, 2]))
+    report = nnconv.verify(source, program, {"x": np.float32([1, 1, 0])})
+    assert (report.ok, report.verdict) == (False, "inconclusive")
+    assert "TopK 'sort'" in report.notes[0] and "well apart" in report.notes[-1]
+    assert nnconv.verify(source, program, {"x": np.float32([1, 2, 0])}).verdict == "passed"
+
+
+def test_nothing_but_nan_proves_nothing():
+    model = onnx_model("y = Sqrt(x)", {"x": f32(2)})
+    report = nnconv.verify(model, nnconv.convert(model), {"x": np.float32([-1, -2])})
+    assert report.verdict == "inconclusive" and "only NaN" in report.reason
 
 
 def test_a_wrong_step_at_the_boundary_fails():

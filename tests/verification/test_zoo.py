@@ -1,4 +1,4 @@
-"""With no tolerance given, every published model's program passes, on any inputs."""
+"""With no tolerance given, no published model's program fails, and no corrupted one passes."""
 
 import json
 
@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import nnconv
+from nnconv.verification import comparison
+from nnconv.verification.samples import given_samples
 from tests.conftest import SHARED
 from tests.verification.test_verdicts import altered_tflite
 
@@ -19,6 +21,21 @@ QUICK = (
     "silero_vad.onnx",
     "sinian_cifar10_qdq.onnx",
 )
+# LiteRT's own kernels differ on these by 43% and 18% of full scale.
+UNSTEADY = ("movenet_lightning_int8.tflite", "yolox_nano_hybrid.tflite")
+
+
+def shifted_session(name, shift):
+    """Only the program's own outputs are off, so that the layers give no warning."""
+
+    class Shifted(nnconv.Session):
+        def run(self, inputs):
+            outputs = super().run(inputs)
+            if name in outputs:
+                outputs[name] = (outputs[name] + shift).astype(outputs[name].dtype)
+            return outputs
+
+    return Shifted
 
 
 @pytest.mark.parametrize(
@@ -28,13 +45,25 @@ QUICK = (
         for each in ENTRIES
     ],
 )
-def test_a_published_model(shared, entry):
+def test_a_published_model(shared, entry, monkeypatch):
     model, fixed = shared / "zoo/models" / entry["file"], entry.get("constants", {})
     shapes = {name: shape for name, shape in entry["input_shapes"].items() if name not in fixed}
     program = nnconv.convert(model, input_shapes=shapes, constants=fixed)
-    for inputs in (None, shared / "zoo/inputs" / f"{entry['file']}.npz"):
-        report = nnconv.verify(model, program, inputs)
+    stored = shared / "zoo/inputs" / f"{entry['file']}.npz"
+    report = nnconv.verify(model, program, stored)
+    if entry["file"] in UNSTEADY:
+        assert report.verdict == "inconclusive" and "differs from itself" in " ".join(report.notes)
+    else:
         assert report.ok, str(report)
+    assert nnconv.verify(model, program).verdict != "failed"
+
+    port = program.outputs[0]
+    with nnconv.Session(program) as session:
+        values = [session.run(x)[port.name] for x in given_samples(stored, program, None)]
+    tenth = np.ptp(np.float64(values)) / 10
+    shift = tenth if port.dtype.kind == "f" else np.ceil(tenth)
+    monkeypatch.setattr(comparison, "Session", shifted_session(port.name, shift))
+    assert not nnconv.verify(model, program, stored).ok
 
 
 @pytest.mark.parametrize("name", ["mlperf_resnet8_cifar10_int8", "mobilenet_v1_025_128_uint8"])
