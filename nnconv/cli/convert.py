@@ -150,6 +150,8 @@ def convert(
         print_json({"file": file, **summary, "driver_risks": risks, **verified})
     else:
         print_text(overview_text(program, summary) + ("" if report is None else f"\n\n{report}"))
+    if report is not None and report.inconclusive:
+        tell("to use your own inputs, convert without --verify; then `nnconv verify --input`")
     tell(f"wrote {out}" if passed else f"error: {out} was not written; --verify stood in the way")
     raise typer.Exit(0 if passed else 1)
 

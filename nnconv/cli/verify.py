@@ -40,7 +40,7 @@ def verify(
     relax_float16: session_flags.RelaxFloat16 = False,
     threads: session_flags.Threads = None,
 ) -> None:
-    """Compare a program with its source model on onnxruntime or LiteRT. Exits 1 if they differ."""
+    """Compare a program with its source model on onnxruntime or LiteRT. Exits 0 on a pass."""
     from nnconv import verification
     from nnconv.data.samples import SampleFiles
 

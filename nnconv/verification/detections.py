@@ -58,7 +58,9 @@ def pair_detections(
     ]
     outputs = {
         place: columns.reshape(actual[place].shape).astype(actual[place].dtype)
-        for place, columns in zip(places, np.split(got, np.cumsum(widths)[:-1], axis=-1), strict=True)
+        for place, columns in zip(
+            places, np.split(got, np.cumsum(widths)[:-1], axis=-1), strict=True
+        )
     }
     return Pairing(outputs, *map(sum, zip(*counts, strict=True)))
 

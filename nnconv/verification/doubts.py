@@ -30,7 +30,7 @@ def doubts(
     parted = next((each for each in measured if each.accumulated.error_in_range > limit), None)
     notes, wanted = [], "inputs on which the model is sure of its answer"
     if parted:
-        where = f"the two runs part at {parted.layer.operator} {parted.layer.name!r}"
+        where = f"the two runs first part at {parted.layer.operator} {parted.layer.name!r}"
         pairs = zip(layers_of(program, program.model), program.model.operations, strict=True)
         codes = {operation.code for layer, operation in pairs if layer == parted.layer}
         if codes.intersection(RANKINGS):
