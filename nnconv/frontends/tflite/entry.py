@@ -116,6 +116,6 @@ def _boundary_obstacle(tensor: Tensor, option: str) -> Refusal | None:
     if obstacle := tensor.obstacle:
         return Refusal(obstacle.rule, obstacle.found, obstacle.remedy or remedy)
     if tensor.dtype.kind not in "fiub":
-        found = "a complex tensor" if tensor.dtype.kind == "c" else "a resource"
+        found = "a complex tensor" if tensor.dtype.kind == "c" else "a resource or a tensor list"
         return Refusal(_REAL_BOUNDARY, found, remedy)
     return None

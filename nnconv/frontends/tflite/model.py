@@ -7,6 +7,7 @@ from typing import Any
 from nnconv.errors import Refusal
 from nnconv.ir.types import Array, DType, Quant, Shape
 
+FLEX = "Flex"  # how the name of an operator of TensorFlow's own starts
 NEWER = "the file uses a TFLite feature newer than nnconv reads"
 EXPORT_AGAIN = "export the model without it, or with an older converter"
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from nnconv.errors import ModelError
 from nnconv.frontends.tflite.model import Operator, Tensor
 from nnconv.frontends.tflite.registry import Importer, Mode, require
+from nnconv.frontends.tflite.tensor_list import TensorList
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import I8, U8, Quant
 from nnconv.ir.value import Value
@@ -25,7 +26,7 @@ class Handle(NamedTuple):
 
 
 # A quantized tensor is held as real numbers on its grid.
-Held = Value | Complex | Handle
+Held = Value | Complex | Handle | TensorList
 
 
 def constant(b: Builder, tensor: Tensor) -> Held:

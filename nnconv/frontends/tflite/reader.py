@@ -112,6 +112,8 @@ class ModelFile:
             tensor.load = partial(weights.load, name, data, kind, shape, sparsity)
         try:
             _require_readable(table, name, kind)
+            if tensor.load and kind == tflite.TensorType.VARIANT:
+                raise Refusal("a tensor list must be made by operators", f"{name!r} is stored")
             if tensor.dtype.kind in "iu" and (parameters := table.Quantization()) is not None:
                 quantization.apply(parameters, tensor, others)
         except Refusal as refusal:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import tflite
 
 from nnconv.errors import Refusal
-from nnconv.frontends.tflite.model import EXPORT_AGAIN, NEWER, Operator, Tensor
+from nnconv.frontends.tflite.model import EXPORT_AGAIN, FLEX, NEWER, Operator, Tensor
 
 DATA_DEPENDENT = "the size of an output must not depend on the data"
 _COMPILERS = {"edgetpu-custom-op": "edgetpu_compiler", "ethos-u": "Vela"}
@@ -26,9 +26,9 @@ def missing_importer(node: Operator) -> Refusal:
         if node.kind in _REASONS:
             return Refusal(_REASONS[node.kind])
         return Refusal("nnconv has no importer for this operator", "", formula)
-    if node.kind.startswith("Flex"):
+    if node.kind.startswith(FLEX):
         remedy = f"export the model with TFLITE_BUILTINS alone, or {formula}"
-        return Refusal("a Flex operator runs only in TensorFlow itself", "", remedy)
+        return Refusal("nnconv has no importer for this TensorFlow operator", "", remedy)
     if node.kind in _COMPILERS:
         remedy = f"convert the file that was given to {_COMPILERS[node.kind]}"
         return Refusal("the model is already compiled for an accelerator", "", remedy)

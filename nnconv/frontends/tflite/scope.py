@@ -10,7 +10,8 @@ from nnconv.errors import InputError, ModelError, Refusal
 from nnconv.frontends.custom import apply_formula
 from nnconv.frontends.faults import MALFORMED, invalid_node
 from nnconv.frontends.tflite import operands
-from nnconv.frontends.tflite.model import Operator, Tensor
+from nnconv.frontends.tflite.model import FLEX, Operator, Tensor
+from nnconv.frontends.tflite.node_def import flex_attributes
 from nnconv.frontends.tflite.operands import Held
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.frontends.tflite.refusals import missing_importer, with_cut
@@ -122,7 +123,8 @@ class Scope:
 
     def _importer(self, node: Operator) -> tuple[Importer, dict[str, Any]]:
         is_custom = node.custom_options is not None
-        options = flexible_map(node.custom_options or b"") if is_custom else node.options
+        read = flex_attributes if node.kind.startswith(FLEX) else flexible_map
+        options = read(node.custom_options) if node.custom_options else node.options
         if formula := self.context.custom_ops.get(node.kind):
             return Importer(partial(apply_formula, formula)), dict(options)
         importer = (CUSTOMS if is_custom else BUILTINS).get(node.kind)

@@ -28,6 +28,7 @@ DTYPES: dict[int, DType] = {
     TensorType.INT4: I8,
     TensorType.BFLOAT16: F32,
     TensorType.RESOURCE: RESOURCE,
+    TensorType.VARIANT: RESOURCE,
 }
 _INDEX_VECTORS = {
     SparseIndexVector.Int32Vector: tflite.Int32Vector,

@@ -19,7 +19,10 @@ _ERF = (1.12835817, 0.10293293, -0.00049682221, -0.000415138857, 3.22441877e-05)
 _ATAN = (0.999996111, -0.333173671, 0.198078068, -0.132333077, 0.079623028, -0.033603649, 0.0068116)
 ERF_ERROR = "erf is approximated, to within 4e-6"
 ATAN_ERROR = "inverse trigonometric functions are approximated, to within 1e-6"
-_TINY = float(np.finfo(F32).tiny)
+CLAMPED_INFINITY = (
+    "NNAPI's arithmetic clamps infinity, so a computed largest float counts as infinite"
+)
+_TINY, _LARGEST = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
 def _folds_as(function: Callable[..., Any]) -> Callable[[Formula], Formula]:
@@ -154,6 +157,14 @@ def mish(b: Builder, x: Value) -> Value:
     gate = b.sigmoid(x)
     top = gate * (2 - gate)
     return x * (top / (2 - top))
+
+
+def is_infinite(b: Builder, x: Value, size: Value) -> Value:
+    """`size` is `x`, `-x` or `abs(x)`, by which infinities count."""
+    if x.node is None:
+        return size > _LARGEST
+    b.notice("approximation", CLAMPED_INFINITY)
+    return size >= _LARGEST
 
 
 def ceil(b: Builder, x: Value) -> Value:

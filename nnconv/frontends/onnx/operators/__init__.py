@@ -11,7 +11,6 @@ from nnconv.frontends.onnx.operators import (  # noqa: F401
     convolution,
     creation,
     data_dependent,
-    einsum,
     indexing,
     legacy,
     linear,

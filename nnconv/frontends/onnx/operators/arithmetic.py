@@ -16,7 +16,6 @@ from nnconv.ir.value import Value
 
 Unary = Callable[[Builder, Value], Value]
 Binary = Callable[[Builder, Value, Value], Value]
-_LARGEST = float(np.finfo(F32).max)
 
 
 def imports_unary(op_type: str, formula: Unary, limits: str = "") -> None:
@@ -159,15 +158,9 @@ def clip_between(b: Builder, x: Value, low: float, high: float) -> Value:
     return b.quantize(b.clip(reals, *bounds), quant)
 
 
-_CLAMPED = "NNAPI's arithmetic clamps infinity, so a computed largest float counts as infinite"
-
-
-@imports("IsInf", limits=_CLAMPED)
+@imports("IsInf", limits=math.CLAMPED_INFINITY)
 def is_inf(b: Builder, x: Value, *, detect_negative: Flag = 1, detect_positive: Flag = 1) -> Value:
     if not detect_negative and not detect_positive:
         return b.full(x.shape, False, bool)
     size = abs(x) if detect_negative and detect_positive else -x if detect_negative else x
-    if x.node is None:
-        return size > _LARGEST
-    b.notice("approximation", _CLAMPED)
-    return size >= _LARGEST
+    return math.is_infinite(b, x, size)

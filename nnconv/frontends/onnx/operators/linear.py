@@ -7,11 +7,15 @@ import numpy as np
 from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.onnx.registry import Flag, imports
 from nnconv.ir.builder import Builder
+from nnconv.ir.formulas.einsum import einsum
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 
 _LARGEST_DETERMINANT = 6
 _DET_LIMIT = f"a matrix that is not constant has at most {_LARGEST_DETERMINANT} rows"
+
+
+imports("Einsum")(einsum)
 
 
 @imports("MatMul")

@@ -6,6 +6,7 @@ from nnconv.frontends.tflite.operators import (  # noqa: F401
     control,
     conversions,
     detection,
+    flex,
     images,
     indexing,
     layers,

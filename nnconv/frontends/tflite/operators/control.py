@@ -1,15 +1,18 @@
 """Operators that run subgraphs or touch resource variables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from nnconv.frontends.tflite.model import Operator
-from nnconv.frontends.tflite.operands import Handle
+from nnconv.frontends.tflite.operands import Complex, Handle
 from nnconv.frontends.tflite.registry import Mode, imports, require
 from nnconv.frontends.tflite.schedule import resource_key
 from nnconv.frontends.tflite.scope import Scope
+from nnconv.frontends.tflite.tensor_list import TensorList
 from nnconv.frontends.tflite.variables import KEEPS_ITS_TYPE, ONLY_OUTSIDE_BODIES
+from nnconv.frontends.tflite.weights import RESOURCE
 from nnconv.ir.builder import Body, Builder
 from nnconv.ir.types import MAX_UNROLLED_STEPS
 from nnconv.ir.value import Value
@@ -21,20 +24,46 @@ UNROLLING = f"a loop is unrolled if it is known to run at most {MAX_UNROLLED_STE
 _MAX_UNROLLED_OPERATORS = 100_000
 
 
+def _packed(b: Builder, held: Any) -> Any:
+    """A tensor list enters and leaves a body on the device as one tensor."""
+    return held.stacked(b) if isinstance(held, TensorList) else held
+
+
+def _unpacked(like: Any, value: Value) -> Any:
+    return replace(like, content=value) if isinstance(like, TensorList) else value
+
+
 def _body(scope: Scope, index: int, given: Sequence[Any], passed: Sequence[int]) -> Body:
     """The subgraph as a function of its arguments at `passed`. The others are as `given`."""
 
     def body(b: Builder, *values: Value) -> list[Any]:
-        replaced = dict(zip(passed, values, strict=True))
-        return scope.call(b, index, [replaced.get(at, x) for at, x in enumerate(given)])
+        arguments = list(given)
+        for at, value in zip(passed, values, strict=True):
+            arguments[at] = _unpacked(given[at], value)
+        return [_packed(b, result) for result in scope.call(b, index, arguments)]
 
     return body
 
 
 def _tensors_among(values: Sequence[Any]) -> list[int]:
-    positions = [at for at, x in enumerate(values) if not isinstance(x, Handle)]
-    require(all(isinstance(values[at], Value) for at in positions), ONLY_TENSORS, "complex numbers")
-    return positions
+    require(not any(isinstance(x, Complex) for x in values), ONLY_TENSORS, "complex numbers")
+    return [
+        at
+        for at, x in enumerate(values)
+        if isinstance(x, Value) or (isinstance(x, TensorList) and not x.is_unset)
+    ]
+
+
+def _with_lists_set(b: Builder, scope: Scope, initial: Sequence[Any], body: int) -> list[Any]:
+    """Lists that are not set yet get zeros, of the shape and type that a trial step writes."""
+    unset = [at for at, x in enumerate(initial) if isinstance(x, TensorList) and x.is_unset]
+    values = list(initial)
+    stepped = scope.call(b, body, initial) if unset else []
+    for at in unset:
+        rows = stepped[at].stacked(b)
+        zeros = b.full((len(initial[at]), *rows.shape[1:]), 0, rows.dtype)
+        values[at] = _unpacked(initial[at], zeros)
+    return values
 
 
 @copies_bytes("IF", limits=[ONLY_OUTSIDE_BODIES, ONLY_TENSORS])
@@ -43,6 +72,7 @@ def if_(
     condition: Value,
     *values: Any,
     scope: Scope,
+    node: Operator,
     then_subgraph_index: int,
     else_subgraph_index: int,
 ) -> Sequence[Any]:
@@ -51,7 +81,9 @@ def if_(
         return scope.call(b, branches[not condition.const.item()], values)
     passed = _tensors_among(values)
     then, otherwise = (_body(scope, index, values, passed) for index in branches)
-    return b.if_(condition, [values[at] for at in passed], then, otherwise)
+    results = b.if_(condition, [_packed(b, values[at]) for at in passed], then, otherwise)
+    pairs = zip(node.outputs, results, strict=True)
+    return [TensorList(y) if tensor.dtype == RESOURCE else y for tensor, y in pairs]
 
 
 @copies_bytes("WHILE", "STABLEHLO_WHILE", limits=[UNROLLING, ONLY_OUTSIDE_BODIES, ONLY_TENSORS])
@@ -76,6 +108,7 @@ def _device_loop(
     b: Builder, scope: Scope, initial: Sequence[Any], condition: int, body: int
 ) -> list[Any]:
     subgraph = scope.context.file.subgraph(body)
+    initial = _with_lists_set(b, scope, initial, body)
     passed = _tensors_among(initial)
     carried = [at for at in passed if subgraph.inputs[at] is not subgraph.outputs[at]]
     fixed = [at for at in passed if at not in carried]
@@ -88,10 +121,9 @@ def _device_loop(
         results = step(inner, *values)
         return [results[at] for at in carried]
 
-    final = b.while_(
-        [initial[at] for at in carried], [initial[at] for at in fixed], goes_on, advance
-    )
-    replaced = dict(zip(carried, final, strict=True))
+    first, constant = ([_packed(b, initial[at]) for at in places] for places in (carried, fixed))
+    final = b.while_(first, constant, goes_on, advance)
+    replaced = {at: _unpacked(initial[at], y) for at, y in zip(carried, final, strict=True)}
     return [replaced.get(at, x) for at, x in enumerate(initial)]
 
 

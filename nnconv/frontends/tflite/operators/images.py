@@ -49,7 +49,7 @@ imports("MAX_POOL_2D", mode=Mode.COPIES, limits=[FUSES_A_CLIP])(_pool(Builder.ma
 imports("L2_POOL_2D", limits=[FUSES_A_CLIP])(_pool(Builder.l2_pool))
 
 
-def _resize_steps(x: Value, size: Value, align_corners: bool) -> list[tuple[Array, float]]:
+def resize_steps(x: Value, size: Value, align_corners: bool) -> list[tuple[Array, float]]:
     """For rows and columns: each output's index, and the source cells that it advances by."""
     wanted = sizes(size, _SIZE)
     check_size((x.shape[0], *wanted, x.shape[3]))
@@ -71,9 +71,7 @@ def resize_bilinear(
     half_pixel_centers: bool = False,
 ) -> Value:
     half = 0.5 * half_pixel_centers
-    rows, columns = (
-        (at + half) * step - half for at, step in _resize_steps(x, size, align_corners)
-    )
+    rows, columns = ((at + half) * step - half for at, step in resize_steps(x, size, align_corners))
     y = b.resize(x.astype(F32), rows, columns, "linear")
     return y if x.is_float else b.cast(b.floor(y + 0.5), x.dtype, fits=True)
 
@@ -92,7 +90,7 @@ def resize_nearest_neighbor(
         place = (at + 0.5 * half_pixel_centers).astype(F32) * np.float32(step)
         return np.floor(place.astype(float) + 0.5 * align_corners)
 
-    rows, columns = (nearest(*axis) for axis in _resize_steps(x, size, align_corners))
+    rows, columns = (nearest(*axis) for axis in resize_steps(x, size, align_corners))
     return b.resize(x, rows, columns, "nearest")
 
 

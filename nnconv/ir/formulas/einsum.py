@@ -4,7 +4,6 @@ from collections import Counter
 from math import prod
 
 from nnconv.errors import ModelError
-from nnconv.frontends.onnx.registry import imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.value import Value
 
@@ -12,7 +11,6 @@ from nnconv.ir.value import Value
 Labelled = tuple[Value, str]
 
 
-@imports("Einsum")
 def einsum(b: Builder, *operands: Value, equation: str) -> Value:
     terms, result = _parse(equation, [x.rank for x in operands])
     pending = [_without_repeats(b, x, term) for x, term in zip(operands, terms, strict=True)]
