@@ -19,6 +19,7 @@ from nnconv.conversion.remedies import API_LEVELS
 from nnconv.frontends import onnx as onnx_frontend
 from nnconv.frontends import tflite as tflite_frontend
 from nnconv.frontends.detect import detect_format
+from nnconv.frontends.tflite.operators.flex.twins import TWINS
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.lowering import UNUSED_OPERATIONS
 from nnconv.reports.layers import layers_of
@@ -30,7 +31,7 @@ from tests.harness import f32, onnx_model
 
 DATA = ROOT / "nnconv/reports/operators.json"
 PAGE = ROOT / "docs/operators.md"
-SUITES = ("onnx_frontend", "tflite_frontend", "compiler")
+SUITES = ("frontends/onnx", "frontends/tflite", "conversion", "lowering", "passes")
 FRONTENDS = {"onnx": onnx_frontend, "tflite": tflite_frontend}
 _LARGEST_SAMPLE = 2**18
 
@@ -128,6 +129,7 @@ def measure(samples):
                     sources[code][layer.operator] = min(earlier, len(codes))
     # In company, a level may be another operator's, so only the lowest says anything.
     levels = {key: {min(found)} for key, found in in_company.items()} | alone
+    levels |= {("tflite", kind): levels.get(("tflite", twin), ()) for kind, twin in TWINS.items()}
     return levels, sources
 
 

@@ -123,13 +123,12 @@ class Scope:
 
     def _importer(self, node: Operator) -> tuple[Importer, dict[str, Any]]:
         is_custom = node.custom_options is not None
-        read = flex_attributes if node.kind.startswith(FLEX) else flexible_map
-        options = read(node.custom_options) if node.custom_options else node.options
         if formula := self.context.custom_ops.get(node.kind):
-            return Importer(partial(apply_formula, formula)), dict(options)
+            return Importer(partial(apply_formula, formula)), _options_for_formula(node, formula)
         importer = (CUSTOMS if is_custom else BUILTINS).get(node.kind)
         if importer is None:
             raise missing_importer(node)
+        options = _options_of(node)
         for name, value in options.items():
             is_known = name in importer.keywords or name in importer.ignores
             # TensorFlow marks attributes that are for its own tools with an underscore.
@@ -179,6 +178,19 @@ class Scope:
             raise ModelError(f"{error}; {hint}, so try input_shapes= (--input-shape)") from None
         else:
             raise error from None
+
+
+def _options_of(node: Operator) -> dict[str, Any]:
+    read = flex_attributes if node.kind.startswith(FLEX) else flexible_map
+    return read(node.custom_options) if node.custom_options else dict(node.options)
+
+
+def _options_for_formula(node: Operator, formula: Callable[..., Any]) -> dict[str, Any]:
+    """TensorFlow spells out every default, so a formula gets only the attributes that it names."""
+    if not node.kind.startswith(FLEX):
+        return _options_of(node)
+    named = Importer(formula).keywords
+    return {name: x for name, x in _options_of(node).items() if name in named} if named else {}
 
 
 def _is_numeric(tensor: Tensor) -> bool:

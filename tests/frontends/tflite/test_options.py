@@ -113,7 +113,7 @@ def test_cuts_keep_the_type_and_scale_of_their_tensors():
 def test_every_unknown_operator_is_reported():
     model = Model()
     x = model.input(f32(4))
-    for kind in ("FlexErf", "Mine", "edgetpu-custom-op"):
+    for kind in ("FlexSvd", "Mine", "edgetpu-custom-op"):
         x = model.op("TANH", model.op(kind, x))
     model.output(x)
     flex, mine, compiled = blockers_of(model.pack())

@@ -19,7 +19,7 @@ from nnconv.frontends.tflite.registry import BUILTINS, CUSTOMS
 
 # These only count operands, which the file lists anyway, or ask for checks or an order.
 _NO_EFFECT = ("N", "num", "num_split", "validate_indices", "incompatible_shape_error", "sorted")
-_TWINS = {
+_BY_BUILTIN = {
     "ABS": "Abs",
     "ADD": "Add AddV2",
     "ADD_N": "AddN",
@@ -114,6 +114,6 @@ _TWINS = {
     "UNSORTED_SEGMENT_SUM": "UnsortedSegmentSum",
     "ZEROS_LIKE": "ZerosLike",
 }
-for builtin, names in _TWINS.items():
-    twin = replace(BUILTINS[builtin], ignores=_NO_EFFECT, has_weights=False)
-    CUSTOMS.add([FLEX + name for name in names.split()], twin)
+TWINS = {FLEX + name: builtin for builtin, names in _BY_BUILTIN.items() for name in names.split()}
+for kind, builtin in TWINS.items():
+    CUSTOMS.add([kind], replace(BUILTINS[builtin], ignores=_NO_EFFECT, has_weights=False))
