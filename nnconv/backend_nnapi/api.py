@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any, Protocol
 
@@ -38,12 +38,17 @@ def is_bundled(backend: str, library: str | os.PathLike[str] | None) -> bool:
 
 
 def open_api(
-    backend: str, library: str | os.PathLike[str] | None, threads: int | None = None
+    backend: str,
+    library: str | os.PathLike[str] | None,
+    threads: int | None = None,
+    devices: Iterable[str] = (),
 ) -> Api:
+    """The bundled executor gets a simulated device for each of `devices` that names one."""
     if is_bundled(backend, library):
         from nnconv.runtime.api import Runtime
+        from nnconv.runtime.devices.simulated import simulated_devices
 
-        return Runtime(threads=threads)
+        return Runtime(threads=threads, simulated=simulated_devices(devices))
     from nnconv.backend_nnapi.binding import Binding
     from nnconv.backend_nnapi.library import open_library
 

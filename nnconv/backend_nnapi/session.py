@@ -75,7 +75,7 @@ class Session:
             burst=burst,
             measure_timing=measure_timing,
         )
-        self._api = open_api(backend, library, threads)
+        self._api = open_api(backend, library, threads, self._options.devices)
         self._program, self._entries = program, program.entries
         self._collector = Collector(self._api) if diagnostics else None
         self._device: str | None = None

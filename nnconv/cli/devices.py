@@ -3,25 +3,35 @@
 from typing import Any
 
 from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
-from nnconv.cli.flags import Json
+from nnconv.cli.flags import Json, Simulate
 from nnconv.cli.session_flags import Backend, Library
 from nnconv.cli.terminal import print_json, print_text
+from nnconv.cli.values import wrong
 
 
 def devices(
     backend: Backend = "auto",
     library: Library = None,
+    simulate: Simulate = None,
     as_json: Json = False,
     phone: OnPhone = False,
     serial: Serial = None,
     runner: Runner = None,
 ) -> None:
     """List the devices that a program can run on."""
-    from nnconv.backend_nnapi.api import open_api
+    from nnconv.backend_nnapi.api import is_bundled, open_api
     from nnconv.backend_nnapi.devices import list_devices, note_if_only_reference
+    from nnconv.spec.drivers import SIMULATED
 
+    if simulate and (phone or serial or runner or not is_bundled(backend, library)):
+        raise wrong("--simulate", "it is for the bundled executor, or for `nnconv hostlib`")
+    names = [SIMULATED + driver for driver in simulate or ()]
     with phone_if_asked(phone, serial, runner) as target:
-        found = target.devices(library) if target else list_devices(open_api(backend, library))
+        found = (
+            target.devices(library)
+            if target
+            else list_devices(open_api(backend, library, devices=names))
+        )
     note_if_only_reference([device.name for device in found])
     rows = [
         {

@@ -24,6 +24,10 @@ Tolerance = Annotated[
         help="The error that an output may have, as a share of its full scale, such as 0.01.",
     ),
 ]
+Simulate = Annotated[
+    list[str] | None,
+    repeated(metavar="DRIVER", help="List a device simulated:DRIVER, by a profile's name or path."),
+]
 
 # How a source model is read.
 InputShapes = Annotated[

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from nnconv.cli import flags
+
 
 def hostlib(
     output: Annotated[
@@ -14,8 +16,9 @@ def hostlib(
         int | None,
         typer.Option(metavar="N", help="Have only what this Android API level has (27 and up)."),
     ] = None,
+    simulate: flags.Simulate = None,
 ) -> None:
     """Compile libneuralnetworks.so for this machine: the bundled executor behind NNAPI's C API."""
     from nnconv.hostlib import build
 
-    typer.echo(build(output, api_level=api_level))
+    typer.echo(build(output, api_level=api_level, simulate=simulate or ()))

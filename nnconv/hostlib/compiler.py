@@ -6,11 +6,14 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from nnconv.errors import ExecutionError, InputError
 from nnconv.files import replacing
 from nnconv.hostlib import shim
+from nnconv.spec.drivers import SIMULATED, load_driver
+from nnconv.spec.drivers.profile import profile_of
 from nnconv.spec.enums import FeatureLevel
 
 log = logging.getLogger(__name__)
@@ -22,16 +25,24 @@ _FLAGS = ["-std=c11", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthrea
 _ELF_FLAGS = [f"-Wl,-soname,{NAME}", "-Wl,-z,nodelete", "-Wl,-Bsymbolic", "-ldl"]
 
 
-def build(directory: str | os.PathLike[str], *, api_level: int | None = None) -> Path:
+def build(
+    directory: str | os.PathLike[str],
+    *,
+    api_level: int | None = None,
+    simulate: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
+) -> Path:
     """Write `libneuralnetworks.so` into `directory`, and return its path.
 
-    With `api_level`, it has only the functions and operations of that Android version.
+    With `api_level`, it has only the functions and operations of that Android version. For each
+    driver's name or profile in `simulate`, it lists a device "simulated:NAME_OR_PATH".
     """
     oldest = FeatureLevel.FL1.api_level
     if api_level is not None and api_level < oldest:
         raise InputError(f"NNAPI begins with API level {oldest}, not {api_level}")
     level = max(FeatureLevel) if api_level is None else FeatureLevel.of_api_level(api_level)
-    binary = _compile(shim.source(level))
+    sources = [simulate] if isinstance(simulate, str | os.PathLike) else simulate
+    profiles = {f"{SIMULATED}{each}": profile_of(load_driver(each)) for each in sources}
+    binary = _compile(shim.source(level, profiles))
     target = Path(directory, NAME)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

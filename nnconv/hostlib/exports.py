@@ -1,6 +1,7 @@
 """The Python side of the host library: a C callback for each function of the runtime."""
 
 import ctypes as ct
+import json
 import logging
 from collections.abc import Callable
 from itertools import accumulate, pairwise
@@ -9,9 +10,11 @@ from typing import Any
 from nnconv.hostlib import arguments
 from nnconv.hostlib.handles import Handles
 from nnconv.runtime.api import Runtime
+from nnconv.runtime.devices.simulated import SimulatedDevice
 from nnconv.runtime.results import ApiError, as_api_error
 from nnconv.spec import capi
 from nnconv.spec.capi_types import Handle, Out, ctypes_type
+from nnconv.spec.drivers.profile import driver_of
 from nnconv.spec.enums import FeatureLevel, ResultCode
 
 log = logging.getLogger(__name__)
@@ -20,9 +23,10 @@ log = logging.getLogger(__name__)
 _INSTALLED: dict[int, list[Any]] = {}
 
 
-def install(table: int, level: int) -> None:
+def install(table: int, level: int, profiles: str = "{}") -> None:
     """Fill a library's table. Threads that race here all write the same addresses."""
-    runtime, handles = Runtime(FeatureLevel(level)), Handles()
+    simulated = [SimulatedDevice(name, driver_of(p)) for name, p in json.loads(profiles).items()]
+    runtime, handles = Runtime(FeatureLevel(level), simulated=simulated), Handles()
     callbacks = [
         ct.CFUNCTYPE(None, ct.c_void_p, *map(ctypes_type, function.c_types))(
             _Export(function, runtime[function.name], handles)

@@ -1,10 +1,12 @@
 """Generates the C source of the host library from the spec's signatures."""
 
+import json
 import os
 import sys
 import sysconfig
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ for package, folder in {homes!a}:
     if importlib.util.find_spec(package) is None:
         sys.path.append(folder)
 from nnconv.hostlib.exports import install
-install(entries, {level})
+install(entries, {level}, {profiles!a})
 """
 
 
@@ -31,13 +33,14 @@ def shared_python() -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def source(level: FeatureLevel) -> str:
+def source(level: FeatureLevel, profiles: dict[str, Any]) -> str:
+    """`profiles` are those of the simulated devices, by each device's name."""
     functions = capi.functions_at(level)
     homes = [
         ("nnconv", str(Path(__file__).parents[2])),
         ("numpy", str(Path(np.__file__).parents[1])),
     ]
-    script = _BOOTSTRAP.format(homes=homes, level=int(level))
+    script = _BOOTSTRAP.format(homes=homes, level=int(level), profiles=json.dumps(profiles))
     parts = [
         f"#define PYTHON {_literal(sys.executable)}",
         f"#define LIBPYTHON {_literal(str(shared_python() or ''))}",

@@ -15,6 +15,7 @@ from nnconv.runtime.devices.base import (
     Device,
     PrepareOptions,
 )
+from nnconv.runtime.devices.simulated import SimulatedDevice
 from nnconv.runtime.diagnostics import Reporter
 from nnconv.runtime.events import Event, Fence
 from nnconv.runtime.execution import Execution
@@ -27,8 +28,9 @@ from nnconv.spec.diagnostics import Record
 from nnconv.spec.enums import FeatureLevel
 from nnconv.spec.graph import DTYPES
 
-# Time and power are ratios to the CPU's, and every device here is the CPU.
+# Time and power are ratios to the CPU's, and every real device here is the CPU.
 _PERFORMANCE = (1.0, 1.0)
+_SIMULATED_PERFORMANCE = (0.5, 0.5)
 _PERFORMANCE_KINDS = 4
 
 
@@ -36,9 +38,12 @@ class Runtime:
     """A runtime of one feature level. `runtime[name]` is a function that raises `ApiError`."""
 
     def __init__(
-        self, feature_level: FeatureLevel = FeatureLevel.FL8, threads: int | None = None
+        self,
+        feature_level: FeatureLevel = FeatureLevel.FL8,
+        threads: int | None = None,
+        simulated: Sequence[SimulatedDevice] = (),
     ) -> None:
-        self.feature_level = feature_level
+        self.feature_level, self._simulated = feature_level, simulated
         self._options = PrepareOptions(threads=threads)
         self._reporter = Reporter(feature_level)
         own: dict[str, Callable[..., Any]] = {
@@ -65,7 +70,8 @@ class Runtime:
 
     @cached_property
     def _devices(self) -> list[Device]:
-        return available_devices()
+        """As on Android, accelerators are listed before the CPU."""
+        return [*self._simulated, *available_devices()]
 
     def _device(self, index: int) -> Device:
         check_index(index, len(self._devices), "device")
@@ -93,14 +99,14 @@ def _supported_operations(
         supported[position] = any(votes)
 
 
-def _performance(_device: Device, kind: int) -> tuple[float, float]:
+def _performance(device: Device, kind: int = 0) -> tuple[float, float]:
     check_index(kind, _PERFORMANCE_KINDS, "kind of performance")
-    return _PERFORMANCE
+    return _SIMULATED_PERFORMANCE if isinstance(device, SimulatedDevice) else _PERFORMANCE
 
 
-def _visit_operand_performance(_device: Device, visit: Callable[..., None]) -> None:
+def _visit_operand_performance(device: Device, visit: Callable[..., None]) -> None:
     for code in sorted(DTYPES):
-        visit(code, _PERFORMANCE)
+        visit(code, _performance(device))
 
 
 def _extension_type(_model: ModelBuilder, extension: str, _code: int) -> NoReturn:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from nnconv.runtime.devices.base import Device, Prepared, PrepareOptions
 from nnconv.runtime.diagnostics import Reporter
+from nnconv.runtime.partitioner import prepare_anywhere, prepare_on
 from nnconv.runtime.results import ApiError, as_api_error, bad_data, bad_state, check_index
 from nnconv.spec.diagnostics import CompilationRecord
 from nnconv.spec.enums import Preference, Priority, ResultCode
@@ -22,7 +23,7 @@ _CACHE_LINE = 64
 
 
 class Compilation:
-    """A model on the first of `devices` that takes all of it. `chosen` if the caller named them."""
+    """A model shared out between `devices`. `chosen` if the caller named them."""
 
     def __init__(
         self,
@@ -115,7 +116,7 @@ class Compilation:
         self._finished = True
         start = time.monotonic_ns()
         try:
-            prepared = self._device().prepare(self.model, self._options)
+            prepared = self._prepare()
             if 0 < self._timeout_ns < time.monotonic_ns() - start:
                 reason = "the compilation took longer than its timeout"
                 raise ApiError(ResultCode.MISSED_DEADLINE_PERSISTENT, reason)
@@ -126,21 +127,12 @@ class Compilation:
         self._prepared = prepared
         self._report(ResultCode.NO_ERROR, start)
 
-    def _device(self) -> Device:
+    def _prepare(self) -> Prepared:
         if not self._chosen:
-            return self._devices[0]
+            return prepare_anywhere(self._devices, self.model, self._options)
         if has_step_without_inputs(self.model):
             raise ApiError(ResultCode.OP_FAILED, "a part of the model reads constants alone")
-        refusals = []
-        for device in self._devices:
-            answers = zip(
-                self.model.operations, device.supported_operations(self.model), strict=True
-            )
-            refused = {operation.code.name for operation, supported in answers if not supported}
-            if not refused:
-                return device
-            refusals.append(f"{device.name} cannot run {', '.join(sorted(refused))}")
-        raise bad_data("; ".join(refusals))
+        return prepare_on(self._devices, self.model, self._options)
 
     def _report(self, result_code: int, start: int) -> None:
         if listener := self.reporter.on_compilation:

@@ -34,6 +34,17 @@ def load_driver(source: DriverSource) -> Driver:
         raise InputError(f"a driver is a profile's name or path, and not {source!r:.60}")
     if source in bundled_drivers():
         return _bundled(source)
+    return read_profile(source)[1]
+
+
+def read_profile(source: str | os.PathLike[str]) -> tuple[dict[str, Any], Driver]:
+    """A checked profile's JSON values, with its defaults and notes, and what they describe."""
+    return _parsed(_content(source), Path(source))
+
+
+def _content(source: str | os.PathLike[str]) -> bytes:
+    if source in bundled_drivers():
+        return (_BUNDLED / f"{source}.json").read_bytes()
     path = Path(source)
     try:
         with path.open("rb") as file:
@@ -46,7 +57,7 @@ def load_driver(source: DriverSource) -> Driver:
         ) from None
     if len(content) > _LARGEST_PROFILE:
         raise InputError(f"{path} is not a driver's profile: it is larger than 1 MiB")
-    return _parsed(content, path)
+    return content
 
 
 def load_drivers(sources: DriverSource | Iterable[DriverSource] | None) -> tuple[Driver, ...]:
@@ -60,10 +71,10 @@ def load_drivers(sources: DriverSource | Iterable[DriverSource] | None) -> tuple
 
 @cache
 def _bundled(name: str) -> Driver:
-    return _parsed((_BUNDLED / f"{name}.json").read_bytes(), Path(name))
+    return read_profile(name)[1]
 
 
-def _parsed(content: bytes, path: Path) -> Driver:
+def _parsed(content: bytes, path: Path) -> tuple[dict[str, Any], Driver]:
     try:
         text = content.decode(json.detect_encoding(content))
         profile = json.loads(text)
@@ -76,7 +87,7 @@ def _parsed(content: bytes, path: Path) -> Driver:
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     try:
-        return driver_of(profile, path.stem)
+        return profile, driver_of(profile, path.stem)
     except ProfileFault as fault:
         line = text.count("\n", 0, _offset_of(text, fault.place)) + 1
         raise InputError(f"{path}, line {line}, {fault}") from None

@@ -1,5 +1,6 @@
 """A profile as JSON values: to a `Driver`, checking every key, and back."""
 
+import json
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import fields, replace
 from difflib import get_close_matches
@@ -60,6 +61,17 @@ def profile_of(driver: Driver) -> dict[str, Any]:
     operations = {op.name: entry_of(limits) for op, limits in driver.operations.items()}
     head = {"name": driver.name, "api_level": driver.api_level, **driver.about}
     return {**head, "operations": dict(sorted(operations.items()))}
+
+
+def profile_text(profile: dict[str, Any]) -> str:
+    """JSON with one line for each operation."""
+
+    def members(values: dict[str, Any], margin: str) -> list[str]:
+        return [f"{margin}{json.dumps(key)}: {json.dumps(x)}" for key, x in values.items()]
+
+    head = members({key: x for key, x in profile.items() if key != "operations"}, " ")
+    operations = ",\n".join(members(profile["operations"], "  "))
+    return "{\n" + ",\n".join([*head, f' "operations": {{\n{operations}\n }}']) + "\n}"
 
 
 def entry_of(limits: Limits) -> dict[str, Any]:

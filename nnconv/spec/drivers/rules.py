@@ -63,7 +63,7 @@ def _keeps_an_axis(a: Arguments) -> bool:
 
 
 def _groups_are_in_over_out(a: Arguments) -> bool:
-    if not (a.x.is_specified and a.output.is_specified):
+    if not all(x.rank == 4 and x.is_specified for x in (a.x, a.output)):
         return False
     return a.groups == as_nhwc(a.x.shape, a.nchw)[3] // as_nhwc(a.output.shape, a.nchw)[3]
 
