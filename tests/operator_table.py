@@ -22,7 +22,7 @@ from nnconv.frontends.detect import detect_format
 from nnconv.frontends.tflite.operators.flex.twins import TWINS
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.lowering import UNUSED_OPERATIONS
-from nnconv.reports.layers import layers_of
+from nnconv.program.layers import layers_of
 from nnconv.reports.operators import operators_markdown
 from nnconv.spec.checks import first_level
 from nnconv.spec.enums import Op

@@ -15,8 +15,19 @@ from nnconv import __version__
 from nnconv.cli.terminal import notices_on_stderr, tell
 from nnconv.errors import NnconvError
 
-# Each is a function of this name, in a module of this name.
-COMMANDS = ("convert", "run", "inspect", "verify", "ops", "deploy", "bench", "devices", "hostlib")
+# Each is a function or a group of commands of this name, in a module of this name.
+COMMANDS = (
+    "convert",
+    "run",
+    "inspect",
+    "verify",
+    "ops",
+    "deploy",
+    "bench",
+    "devices",
+    "drivers",
+    "hostlib",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -50,7 +61,11 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_nnconv)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        app.command(name)(getattr(import_module(f"nnconv.cli.{name}"), name))
+        command = getattr(import_module(f"nnconv.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     return app
 
 

@@ -23,6 +23,10 @@ def inspect(
         bool, typer.Option("--layers", help="With --json, add each layer's cost and precision.")
     ] = False,
     calls: Annotated[bool, typer.Option("--calls", help="List the NNAPI calls instead.")] = False,
+    drivers: Annotated[
+        list[str] | None,
+        flags.repeated("--driver", metavar="NAME|PATH", help="Judge a program by this profile."),
+    ] = None,
     html: flags.Html = None,
     netron: Annotated[
         Path | None,
@@ -42,11 +46,13 @@ def inspect(
     options = values.source_options(
         file, input_shapes, dims, constants, inputs, outputs, states, signature
     )
-    check_outputs([html, netron], [file])
+    check_outputs([html, netron], [file, *map(Path, drivers or ())])
     if is_program(file):
         if options:
             raise InputError(f"{file} is already converted, so it takes no {', '.join(options)}")
-        program: Program | None = load_program(file)
+        program: Program | None = _judged(file, drivers)
+    elif drivers and file.exists():
+        raise InputError(f"--driver judges a program; for {file}, use `nnconv convert --driver`")
     else:
         program = _show_levels(file, options, as_json, quiet=calls)
     if program is None:
@@ -60,6 +66,13 @@ def inspect(
     elif is_program(file):
         _show_program(program, as_json, layers)
     _export(program, file.name, html, netron)
+
+
+def _judged(file: Path, drivers: list[str] | None) -> "Program":
+    from nnconv.program.placement import with_drivers
+    from nnconv.spec.drivers import load_drivers
+
+    return with_drivers(load_program(file), load_drivers(drivers))
 
 
 def _show_levels(
@@ -82,10 +95,12 @@ def _show_levels(
 def _show_program(program: "Program", as_json: bool, layers: bool) -> None:
     from nnconv.reports.layers import layer_costs, layers_text
     from nnconv.reports.overview import overview_text
+    from nnconv.reports.partitions import partitions_text
 
     summary = program.summary()
     if not as_json:
-        print_text(f"{layers_text(layer_costs(program))}\n\n{overview_text(program, summary)}")
+        parts = layers_text(layer_costs(program)), partitions_text(summary["drivers"])
+        print_text("\n\n".join([*filter(None, parts), overview_text(program, summary)]))
     elif layers:
         print_json({**summary, "layers": [cost.summary() for cost in layer_costs(program)]})
     else:

@@ -7,6 +7,7 @@ from typing import Any
 from nnconv.program.consistency import state_ports
 from nnconv.program.contents import Contents
 from nnconv.program.cost import operation_cost
+from nnconv.program.placement import placements
 from nnconv.program.pool import identity_of
 from nnconv.program.ports import Port
 from nnconv.program.writer import format_version
@@ -29,6 +30,7 @@ def summarize(program: Contents) -> dict[str, Any]:
         "stored_weight_bytes": _bytes_in(
             [*(a for x in weights for a in _stored(program, x)), *fed]
         ),
+        "drivers": placements(program),
         "notices": [
             {"kind": notice.kind, "text": notice.text, "layers": list(notice.layers)}
             for notice in program.notices

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nnconv.program.cost import operation_cost
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Layer, Program
 from nnconv.reports.text import amount, table
 from nnconv.spec.graph import Model, Operation
@@ -32,14 +33,6 @@ class LayerCost:
         names = [name if n == 1 else f"{n} {name}" for name, n in self.operations.items()]
         more = sum(list(self.operations.values())[_OPERATIONS_SHOWN:])
         return ", ".join(names[:_OPERATIONS_SHOWN]) + (f", {more} more" if more else "")
-
-
-def layers_of(program: Program, model: Model) -> tuple[Layer, ...]:
-    """The source layer of each operation. Where that is not known, it is its own layer."""
-    provenance = program.provenance.get(model)
-    if provenance and provenance.layers:
-        return provenance.layers
-    return tuple(Layer(f"#{place}", each.code.name) for place, each in enumerate(model.operations))
 
 
 def layer_costs(program: Program) -> list[LayerCost]:

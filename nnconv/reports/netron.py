@@ -8,8 +8,8 @@ from onnx import helper, numpy_helper
 
 from nnconv import __version__
 from nnconv.files import replacing
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Program
-from nnconv.reports.layers import layers_of
 from nnconv.reports.operands import named_inputs, operand_names, type_text
 from nnconv.spec.graph import Model, Operand
 

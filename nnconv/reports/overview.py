@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from nnconv.program.model import Notice, Port, Program
+from nnconv.reports.partitions import placement_lines
 from nnconv.reports.risks import driver_risks
 from nnconv.reports.text import amount, some, table
 from nnconv.spec.enums import Op
@@ -33,6 +34,7 @@ def overview(program: Program, summary: dict[str, Any]) -> list[tuple[str, str]]
         ),
         ("needs", f"API level {level} (Android {_ANDROID.get(level, '?')}) or later"),
     ]
+    lines += placement_lines(summary["drivers"])
     if program.metadata:
         lines.append(("carries", some(list(program.metadata))))
     return lines + [_notice(notice) for notice in (*program.notices, *driver_risks(program))]

@@ -1,5 +1,6 @@
 """One HTML file, which needs no other, with a program's graph and its layers."""
 
+from collections.abc import Iterable
 from importlib.resources import files
 from math import isfinite
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import TYPE_CHECKING
 
 from nnconv.files import replacing
 from nnconv.program.model import Layer, Program
+from nnconv.program.placement import refused_operations
 from nnconv.reports.layers import LayerCost, layer_costs
 from nnconv.reports.overview import overview
+from nnconv.reports.partitions import Placement, partitions_text
 from nnconv.reports.svg import graph_svg, text
 from nnconv.reports.text import amount, decibel_text
 
@@ -30,8 +33,11 @@ def write_page(path: Path, program: Program, title: str, report: "Report | None"
         if report is not None
         else None
     )
-    facts = overview(program, program.summary())
-    graphs = [graph_svg(program, model, rows) for model in reversed(program.models)]
+    summary = program.summary()
+    facts = overview(program, summary)
+    objections = _objections_by_layer(summary["drivers"])
+    refused = refused_operations(program)
+    graphs = [graph_svg(program, model, rows, refused) for model in reversed(program.models)]
     columns = _COST_COLUMNS + (_ERROR_COLUMNS if errors is not None else ())
     most = max((cost.multiply_adds for cost in costs), default=0)
     page = Template(_resource("page.html")).substitute(
@@ -39,11 +45,15 @@ def write_page(path: Path, program: Program, title: str, report: "Report | None"
         style=_resource("page.css"),
         script=_resource("page.js"),
         facts="\n".join(f"<dt>{text(label)}</dt><dd>{text(fact)}</dd>" for label, fact in facts),
+        partitions=_partitions(summary["drivers"]),
+        cpu_key='<span class="key cpu">on the CPU</span>' if refused else "",
         verdict=_verdict(report),
         graphs="\n<h2>Body of an IF or WHILE</h2>\n".join(graphs),
         columns="".join(f"<th><button>{name}</button></th>" for name in columns),
         rows="\n".join(
-            _row(row, costs[row], most, None if errors is None else _error_cells(errors.get(layer)))
+            _row(row, costs[row], most, objections.get(layer, ()))
+            + ("" if errors is None else _error_cells(errors.get(layer)))
+            + "</tr>"
             for layer, row in rows.items()
         ),
     )
@@ -58,22 +68,40 @@ def _resource(name: str) -> str:
 def _verdict(report: "Report | None") -> str:
     if report is None:
         return '<p class="hint">For the error by layer, use <code>nnconv verify --html</code>.</p>'
-    lines = "\n".join(map(text, report.text(layers=0).split("\n")))
+    lines = _lines(report.text(layers=0))
     return f'<pre class="{"passed" if report.ok else "failed"}">{lines}</pre>'
 
 
-def _row(row: int, cost: LayerCost, most: int, error_cells: str | None) -> str:
+def _objections_by_layer(placements: list[Placement]) -> dict[Layer, dict[str, None]]:
+    rules: dict[Layer, dict[str, None]] = {}
+    for x in (refusal for placement in placements for refusal in placement["refused"]):
+        rules.setdefault(Layer(x["layer"], x["operator"], x["module"]), {})[x["rule"]] = None
+    return rules
+
+
+def _partitions(placements: list[Placement]) -> str:
+    if not (described := partitions_text(placements)):
+        return ""
+    return f"<details><summary>Partitions</summary><pre>{_lines(described)}</pre></details>"
+
+
+def _lines(content: str) -> str:
+    return "\n".join(map(text, content.split("\n")))
+
+
+def _row(row: int, cost: LayerCost, most: int, objections: Iterable[str]) -> str:
     about = " in ".join(filter(None, (cost.operator, cost.module)))
     work = amount(cost.multiply_adds) if cost.multiply_adds else ""
+    refusals = "".join(f'<small class="refused">CPU: {text(rule)}</small>' for rule in objections)
     cells = [
         _number(row + 1, -row),
         f'<td class="name"><div>{text(cost.name)}</div><small>{text(about)}</small></td>',
-        f"<td>{cost.became}</td><td>{' '.join(cost.precision)}</td>",
+        f'<td class="became">{cost.became}{refusals}</td><td>{" ".join(cost.precision)}</td>',
         _number(work, cost.multiply_adds, cost.multiply_adds / (most or 1)),
         _number(amount(cost.weight_bytes, "B") if cost.weight_bytes else "", cost.weight_bytes),
         _number(amount(cost.bytes_moved, "B"), cost.bytes_moved),
     ]
-    return f'<tr data-layer="{row}">{"".join(cells)}{error_cells or ""}</tr>'
+    return f'<tr data-layer="{row}">{"".join(cells)}'
 
 
 def _error_cells(error: "LayerError | None") -> str:

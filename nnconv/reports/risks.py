@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Notice, Program
-from nnconv.reports.layers import layers_of
 from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Model, Operation
 

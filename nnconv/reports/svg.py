@@ -1,21 +1,23 @@
 """A model's graph as SVG. All text is escaped here."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from html import escape
 
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Layer, Program
 from nnconv.reports.drawing import Box, Edge, lay_out
-from nnconv.reports.layers import layers_of
 from nnconv.reports.operands import named_inputs, operand_names, type_text
 from nnconv.reports.text import printable
 from nnconv.spec.graph import Model, Operand
 
 _WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 200, 36, 224, 58, 48
-_LETTERS = 30
+_LETTERS = 28
 _VALUES_SHOWN = 8
 
 
-def graph_svg(program: Program, model: Model, rows: Mapping[Layer, int]) -> str:
+def graph_svg(
+    program: Program, model: Model, rows: Mapping[Layer, int], refused: Container[tuple[Model, int]]
+) -> str:
     """Each operation carries its layer's number in `rows`, which ties it to the table."""
     boxes, edges = lay_out(model)
     layers = layers_of(program, model)
@@ -23,7 +25,7 @@ def graph_svg(program: Program, model: Model, rows: Mapping[Layer, int]) -> str:
     for box in boxes:
         if box.kind == "operation":
             layer = layers[box.place]
-            parts.append(_operation(model, box, layer, rows[layer]))
+            parts.append(_operation(model, box, layer, rows[layer], (model, box.place) in refused))
         else:
             parts.append(_terminal(program, model, box))
     width = max(box.column for box in boxes) * _ACROSS + _WIDTH + 2 * _MARGIN if boxes else 0
@@ -36,7 +38,7 @@ def text(value: object) -> str:
     return escape(printable(str(value)))
 
 
-def _operation(model: Model, box: Box, layer: Layer, row: int) -> str:
+def _operation(model: Model, box: Box, layer: Layer, row: int, on_cpu: bool) -> str:
     operation = model.operations[box.place]
     results = [model.operands[index].type for index in operation.outputs]
     details = [f"{operation.code.name}, from {layer.operator} {layer.name}"]
@@ -46,6 +48,7 @@ def _operation(model: Model, box: Box, layer: Layer, row: int) -> str:
     style = "exact"
     if results and (results[0].scale or results[0].dtype.kind == "f"):
         style = "quantized" if results[0].scale else results[0].dtype.name
+    style += " cpu" if on_cpu else ""
     return _box(
         box, f'class="op {style}" data-layer="{row}"', operation.code.name, layer.name, details
     )

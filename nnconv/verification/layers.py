@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nnconv.program.boundary import from_operand, to_operand
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Layer, Program, SourceTensor
-from nnconv.reports.layers import layers_of
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.verification.difference import Difference, deviation

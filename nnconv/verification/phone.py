@@ -12,9 +12,9 @@ from nnconv.backend_nnapi.timing import Timing, summarize
 from nnconv.deploy.adb import CommandFailed
 from nnconv.deploy.phone import Phone, PhoneDevice
 from nnconv.errors import InputError
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Layer, Program
 from nnconv.progress import Progress, track
-from nnconv.reports.layers import layers_of
 from nnconv.spec.graph import Array
 from nnconv.verification.outputs import OutputComparison
 

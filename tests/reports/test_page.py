@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import nnconv
+from nnconv.program.placement import with_drivers
 from nnconv.reports.drawing import lay_out
 from nnconv.reports.page import write_page
+from nnconv.spec.drivers.profile import driver_of
 from tests.conftest import need_program
 from tests.examples import onnx_example
 from tests.harness import f32, onnx_model
@@ -33,6 +35,7 @@ def browse(tmp_path):
             page.write(f"<script>document.body.dataset.seen = JSON.stringify({script})</script>")
         offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
         command = [chromium, "--headless", "--no-sandbox", "--disable-gpu", *offline, "--dump-dom"]
+        command += ["--window-size=1300,800"]
         command += [f"--user-data-dir={tmp_path / 'profile'}", path.as_uri()]
         dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300)
         return json.loads(html.unescape(re.search('data-seen="([^"]*)"', dom.stdout)[1]))
@@ -57,6 +60,26 @@ def test_names_stay_text_and_the_noisiest_layer_sorts_first(browse):
     assert (seen["title"], seen["scripts"], seen["images"]) == ("a <b>title</b>", 2, 0)
     assert (seen["first"], seen["verdict"]) == (HOSTILE, 1)
     assert f"FULLY_CONNECTED, from Gemm {HOSTILE}" in seen["details"]
+
+
+def test_refusals_are_marked_and_no_column_is_cut_off_in_1300_pixels(browse):
+    model = onnx_example()
+    next(node for node in model.graph.node if node.name == "head").name = HOSTILE
+    program = nnconv.convert(model)
+    operations = {name: {} for name in program.summary()["operations"] if name != "FULLY_CONNECTED"}
+    driver = driver_of({"api_level": 29, "operations": operations}, "<img>")
+    seen = browse(
+        with_drivers(program, [driver]),
+        """({edge: all("th").at(-1).getBoundingClientRect().right, width: innerWidth,
+            images: all("img").length, marked: all("g.cpu text").map((x) => x.textContent),
+            reasons: all("td .refused").map((x) => x.textContent),
+            partitions: all("details pre")[0].textContent})""",
+        nnconv.verify(model, program, by_layer=True),
+    )
+    assert seen["edge"] <= seen["width"] <= 1300
+    assert (seen["images"], set(seen["marked"][::2])) == (0, {"FULLY_CONNECTED"})
+    assert set(seen["reasons"]) == {"CPU: <img> does not implement FULLY_CONNECTED"}
+    assert HOSTILE in seen["partitions"]
 
 
 def test_2000_operations_can_be_filtered_and_found(browse):
