@@ -103,3 +103,8 @@ def assert_rewrites(rewrite, before, after, *arguments):
 
 def assert_leaves(rewrite, text, *arguments):
     assert_rewrites(rewrite, text, text, *arguments)
+
+
+def giving(start, result):
+    """The text of a graph with these first lines, and one output."""
+    return f"{start}\noutput('y', {result})"

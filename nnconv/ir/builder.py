@@ -38,10 +38,14 @@ def _binary(op: OpDef) -> Callable[[Builder, Like, Like], Value]:
     return apply
 
 
+def _sorted_axes(x: Value, axes: Axes) -> tuple[int, ...]:
+    listed = range(x.rank) if axes is None else axes if isinstance(axes, Iterable) else [axes]
+    return tuple(sorted({x.axis(axis) for axis in listed}))
+
+
 def _reduction(op: OpDef) -> Callable[..., Value]:
     def reduce(b: Builder, x: Value, axes: Axes = None, keepdims: bool = True) -> Value:
-        listed = range(x.rank) if axes is None else axes if isinstance(axes, Iterable) else [axes]
-        chosen = tuple(sorted({x.axis(axis) for axis in listed}))
+        chosen = _sorted_axes(x, axes)
         y = b.apply(op, x, axes=chosen)
         return y if keepdims else y.reshape(*[n for i, n in enumerate(x.shape) if i not in chosen])
 
@@ -71,7 +75,7 @@ class Builder(Recorder):
 
     abs, neg, floor = _unary(ops.abs_), _unary(ops.neg), _unary(ops.floor)
     exp, log, sin = _unary(ops.exp), _unary(ops.log), _unary(ops.sin)
-    sqrt, rsqrt = _unary(ops.sqrt), _unary(ops.rsqrt)
+    sqrt, rsqrt, erf = _unary(ops.sqrt), _unary(ops.rsqrt), _unary(ops.erf)
     tanh, sigmoid, hard_swish = _unary(ops.tanh), _unary(ops.sigmoid), _unary(ops.hard_swish)
     add, sub, mul = _binary(ops.add), _binary(ops.sub), _binary(ops.mul)
     div, pow, prelu = _binary(ops.div), _binary(ops.pow_), _binary(ops.prelu)
@@ -245,6 +249,28 @@ class Builder(Recorder):
     def l2_normalize(self, x: Value, axis: int = -1) -> Value:
         """x / max(norm, 1e-6)."""
         return self.apply(ops.l2_normalize, x, axis=x.axis(axis))
+
+    def gelu(self, x: Value, approximate: bool = False) -> Value:
+        """x times the normal distribution's function, or its `approximate` form with tanh."""
+        return self.apply(ops.gelu, x, approximate=bool(approximate))
+
+    def rms_norm(self, x: Value, axes: Axes, epsilon: float) -> Value:
+        """x / sqrt(mean(x²) + epsilon), with no scale."""
+        return self.apply(ops.rms_norm, x, axes=_sorted_axes(x, axes), epsilon=float(epsilon))
+
+    def layer_norm(self, x: Value, axes: Axes, epsilon: float) -> Value:
+        """Zero mean and unit variance over `axes`, with no scale or offset."""
+        return self.apply(ops.layer_norm, x, axes=_sorted_axes(x, axes), epsilon=float(epsilon))
+
+    def attention(
+        self, query: Value, key: Value, value: Value, bias: Value | None = None, scale: float = 1
+    ) -> Value:
+        """softmax(query @ key.mT * scale + bias) @ value, each [..., heads, rows, depth].
+
+        With fewer heads of keys and values, each serves that many neighbouring query heads.
+        """
+        biases = () if bias is None or bias.scalar() == 0 else (bias,)
+        return self.apply(ops.attention, query, key, value, *biases, scale=float(scale))
 
     def local_response_norm(
         self, x: Value, radius: int, bias: float, alpha: float, beta: float

@@ -1,12 +1,17 @@
 """What ops give on constants, where that takes more than one call to numpy."""
 
+import math
 from collections.abc import Sequence
-from math import prod
+from math import pi, prod, sqrt
 from typing import Any
 
 import numpy as np
 
 from nnconv.ir.types import Array, Pair, Shape
+
+# The factors of x and x³ within the tanh of GELU's approximation.
+TANH_GELU = (sqrt(2 / pi), 0.044715 * sqrt(2 / pi))
+erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
 def pad(x: Array, pads: Sequence[Pair], mode: Any, fill: float) -> Array:
@@ -32,6 +37,19 @@ def space_to_depth(x: Array, block: int) -> Array:
 def mean(x: Array, axes: Shape, keepdims: bool) -> Array:
     """numpy's own warns of an empty axis."""
     return x.sum(axes, np.float64, keepdims=keepdims) / prod(x.shape[axis] for axis in axes)
+
+
+def rms_norm(x: Array, axes: Shape, epsilon: float) -> Array:
+    return x / np.sqrt(mean(np.square(x), axes, True) + epsilon)
+
+
+def layer_norm(x: Array, axes: Shape, epsilon: float) -> Array:
+    return rms_norm(x - mean(x, axes, True), axes, epsilon)
+
+
+def gelu(x: Array, approximate: bool) -> Array:
+    linear, cubic = TANH_GELU
+    return x / 2 * (1 + (np.tanh(linear * x + cubic * x**3) if approximate else erf(x / sqrt(2))))
 
 
 def top_k(x: Array, k: int) -> list[Array]:

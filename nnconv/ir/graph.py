@@ -54,10 +54,13 @@ class Origin(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
+    """`part_of` is the composite op, such as `layer_norm`, whose formula the node belongs to."""
+
     op: OpDef
     inputs: tuple["Value", ...]
     attrs: Mapping[str, Any]
     origin: Origin
+    part_of: OpDef | None = None
     outputs: tuple["Value", ...] = ()
 
     @property
@@ -103,7 +106,8 @@ class StateVariable(NamedTuple):
 class Graph:
     """`nodes` are all needed, and in an order in which they can run.
 
-    `blockers` and `notices` are those of all passes so far, for its bodies too.
+    `blockers` and `notices` are those of all passes so far, for its bodies too. `absorbed` gives,
+    for each source node that became part of a composite op, the origin of that op.
     """
 
     inputs: tuple[Terminal, ...]
@@ -113,6 +117,7 @@ class Graph:
     blockers: tuple[Blocker, ...] = ()
     notices: tuple[LayerNotice, ...] = ()
     metadata: Mapping[str, bytes] = field(default_factory=dict)
+    absorbed: Mapping[Origin, Origin] = field(default_factory=dict)
 
     @cached_property
     def digraph(self) -> "nx.DiGraph[Any]":

@@ -137,6 +137,26 @@ def matmul(x: Value, y: Value) -> Result:
     return (*broadcast_shapes((x.shape[:-2], y.shape[:-2])), x.shape[-2], y.shape[-1]), F32
 
 
+def normalization(x: Value, **_: Any) -> Result:
+    _require(x.is_float, f"a normalization cannot take {x.dtype}")
+    return x.shape, F32
+
+
+def attention(query: Value, key: Value, value: Value, *biases: Value, **_: Any) -> Result:
+    shapes = query.shape, key.shape, value.shape
+    heads, groups = prod(query.shape[-3:-2]), prod(key.shape[-3:-2])
+    fits = query.rank == key.rank > 1 and key.shape[:-1] == value.shape[:-1]
+    fits &= (query.shape[:-3], query.shape[-1:]) == (key.shape[:-3], key.shape[-1:])
+    _require(
+        fits and heads % (groups or 1) == 0, "queries {}, keys {} and values {} differ", *shapes
+    )
+    scores = (*query.shape[:-1], key.shape[-2])
+    for bias in biases:
+        fits = broadcast_shapes((scores, bias.shape)) == scores
+        _require(fits, "mask {} does not suit scores {}", bias.shape, scores)
+    return (*query.shape[:-1], value.shape[-1]), F32
+
+
 def _slid(x: Value, extent: Sequence[int], strides: Pair, pads: ImagePads) -> Shape:
     _require(x.rank == 4 and x.dtype == F32, "shape {} is not that of a float image", x.shape)
     _require(min(*extent, *strides) > 0, "windows and strides must be positive")

@@ -141,6 +141,14 @@ l2_pool = OpDef("l2_pool", inference.pool, takes_activation=True)
 resize_linear = OpDef("resize_linear", inference.resize, folds.resize)
 resize_nearest = OpDef("resize_nearest", inference.resize, folds.resize, moves=True)
 
+# Composite ops stay whole until the lowering spells them out.
+erf = _elementwise("erf", folds.erf, "f")
+gelu = _elementwise("gelu", folds.gelu, "f")
+layer_norm = OpDef("layer_norm", inference.normalization, folds.layer_norm)
+rms_norm = OpDef("rms_norm", inference.normalization, folds.rms_norm)
+attention = OpDef("attention", inference.attention, sums_products=True)
+NORMS = (layer_norm, rms_norm)
+
 lstm = OpDef("lstm", inference.recurrent(gates=4), sums_products=True)
 rnn = OpDef("rnn", inference.recurrent(gates=1), sums_products=True)
 svdf = OpDef("svdf", inference.svdf, sums_products=True)

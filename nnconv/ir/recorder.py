@@ -1,6 +1,7 @@
 """The core of the builder: it infers types, folds constants and shares equal nodes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import TYPE_CHECKING, Any, cast
 
@@ -60,7 +61,9 @@ class Recorder:
         """`old` is the graph that is being rebuilt, whose diagnostics and metadata are kept."""
         self.diagnostics = Diagnostics(old.blockers, old.notices) if old else Diagnostics()
         self.metadata = dict(old.metadata) if old else {}
+        self.absorbed = old.absorbed if old else {}
         self.origin = Origin("", "")
+        self.part_of: OpDef | None = None
         self._builder = cast("Builder", self)
         self._grown_bytes = 0
         self._nodes: list[Node] = []
@@ -95,6 +98,15 @@ class Recorder:
     def notice(self, kind: str, text: str) -> None:
         """Tell the user something of the current source node. `Notice` lists the kinds."""
         self.diagnostics.notice(kind, text, self.origin.name)
+
+    @contextmanager
+    def spelling_out(self, op: OpDef) -> Iterator[None]:
+        """The nodes made within the block are `part_of` this op."""
+        outer, self.part_of = self.part_of, op
+        try:
+            yield
+        finally:
+            self.part_of = outer
 
     def block(
         self, refusal: Refusal, inputs: Iterable[Value] = (), results: Sequence[Result] = ()
@@ -145,7 +157,7 @@ class Recorder:
             return made
         if len(self._nodes) >= MAX_NODES:
             raise ModelError(f"the graph grows past the limit of {MAX_NODES:,} nodes")
-        node = Node(op, inputs, attrs, self.origin)
+        node = Node(op, inputs, attrs, self.origin, self.part_of)
         types = attrs["results"] if results is None else results
         node.outputs = tuple([Value(self._builder, shape, dtype, node) for shape, dtype in types])
         if types and inputs and (inputs[0].quant or "quant" in attrs):
@@ -206,7 +218,8 @@ class Recorder:
         # Constants keep their builder alive, so it must not keep replaced weights alive in turn.
         self._nodes, self._made = [], {}
         told = tuple(self.diagnostics.blockers), tuple(self.diagnostics.notices)
-        return Graph(tuple(inputs), outputs, states, tuple(reversed(kept)), *told, self.metadata)
+        nodes = tuple(reversed(kept))
+        return Graph(tuple(inputs), outputs, states, nodes, *told, self.metadata, self.absorbed)
 
 
 def terminal(value: Value, name: str = "", dtype: DType | None = None) -> Terminal:

@@ -79,7 +79,7 @@ class Rewriter:
         inputs = [self.enter(terminal) for terminal in graph.inputs]
         states = [self.enter_state(state) for state in graph.states]
         for node in graph.nodes:
-            b.origin = node.origin
+            b.origin, b.part_of = node.origin, node.part_of
             try:
                 self.visit(node)
             except Refusal as refusal:

@@ -41,6 +41,8 @@ class _Printer:
     def _node(self, node: Node) -> Iterator[str]:
         arguments = [self._use(x) for x in node.inputs]
         for name, attribute in sorted(node.attrs.items()):
+            if name == "stages":  # origins, which say nothing of what is computed
+                continue
             if isinstance(attribute, Graph):
                 yield f"def {name}():"
                 yield from (f"    {line}" for line in _Printer(self._comments).lines(attribute))

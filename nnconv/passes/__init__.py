@@ -5,6 +5,7 @@ from collections.abc import Callable
 from nnconv.ir.collector import collector_paused
 from nnconv.ir.graph import Graph
 from nnconv.ir.runner import run_pass
+from nnconv.passes.composites import recognise_composites
 from nnconv.passes.fuse import fuse
 from nnconv.passes.layout import settle_layout
 from nnconv.passes.quantized_inputs import lift_quantized_inputs
@@ -12,6 +13,7 @@ from nnconv.passes.shuffles import recognise_shuffles
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     lift_quantized_inputs,
+    recognise_composites,
     recognise_shuffles,
     settle_layout,
     fuse,

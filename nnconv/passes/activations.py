@@ -2,47 +2,21 @@
 
 from math import inf, isclose, isnan
 
-import numpy as np
-
 from nnconv.ir import ops
 from nnconv.ir.value import Value
 from nnconv.passes.context import RuleContext
-
-
-def _as_line(y: Value, x: Value) -> tuple[float, float] | None:
-    """The slope and offset by which `y` follows from `x` through scalar arithmetic."""
-    slope, offset = 1.0, 0.0
-    for _ in range(4):
-        if y is x:
-            return slope, offset
-        node = y.made_by(ops.add, ops.sub, ops.mul, ops.div)
-        if not node or not (amount := node.inputs[1].scalar()):
-            return None
-        if node.op in (ops.add, ops.sub):
-            offset += slope * (amount if node.op is ops.add else -amount)
-        else:
-            slope *= amount if node.op is ops.mul else 1 / amount
-        y = node.inputs[0]
-    return None
-
-
-def _unscaled(y: Value) -> tuple[Value, float]:
-    node = y.made_by(ops.mul, ops.div)
-    if not node or not (amount := node.inputs[1].scalar()):
-        return y, 1.0
-    return node.inputs[0], amount if node.op is ops.mul else 1 / amount
+from nnconv.passes.scalars import is_polynomial, unscaled
 
 
 def hard_swish(ctx: RuleContext, first: Value, second: Value) -> Value | None:
     if second.const is not None or first.shape != second.shape:
         return None
     for x, scaled_gate in ((first, second), (second, first)):
-        gate, factor = _unscaled(scaled_gate)
+        gate, factor = unscaled(scaled_gate)
         clip = gate.made_by(ops.clip)
         if not clip or clip.attrs["low"] != 0 or not 0 < (top := clip.attrs["high"]) < inf:
             continue
-        line = _as_line(clip.inputs[0], x)
-        if line and np.allclose(line, (top / 6, top / 2), rtol=1e-6, atol=0):
+        if is_polynomial(clip.inputs[0], x, top / 2, top / 6):
             gain = 1.0 if isclose(top * factor, 1, rel_tol=1e-6) else top * factor
             return ctx.b.hard_swish(x) * gain
     return None
@@ -57,7 +31,7 @@ def _is_negated(y: Value | None, x: Value) -> bool:
     if y is None:
         return False
     node = y.made_by(ops.neg)
-    return node.inputs[0] is x if node else _as_line(y, x) == (-1, 0)
+    return node.inputs[0] is x if node else is_polynomial(y, x, 0, -1)
 
 
 def prelu_from_halves(ctx: RuleContext, first: Value, second: Value) -> Value | None:

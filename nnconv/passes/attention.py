@@ -6,6 +6,7 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
+from nnconv.ir.graph import Node
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 from nnconv.passes.context import RuleContext
@@ -19,16 +20,26 @@ def softmax_guard(ctx: RuleContext, condition: Value, fill: Value, weights: Valu
 
     NNAPI's ADD clamps -inf, so such rows come out even and not NaN. The mask tells which they are.
     """
-    test, softmax = condition.made_by(ops.not_equal), weights.made_by(ops.softmax)
-    if not test or not softmax or set(test.inputs) != {weights} or fill.scalar() != 0:
+    if not (softmax := guarded_softmax(condition, fill, weights)):
         return None
     b, scores = ctx.b, softmax.inputs[0]
-    hidden = _is_minus_infinity(b, scores, _DEEPEST)
     axis = softmax.attrs["axis"] - scores.rank
-    hidden_rows = b.all(hidden, axis) if hidden.rank >= -axis else hidden
-    if hidden_rows.scalar() is not False and not scores.made_by(ops.add):
+    visible = visible_rows(b, scores, axis)
+    if visible.scalar() != 1 and not scores.made_by(ops.add):
         weights = b.softmax(b.maximum(scores, float(np.finfo(F32).min)), axis)
-    return weights * (~hidden_rows).astype(F32)
+    return weights * visible
+
+
+def guarded_softmax(condition: Value, fill: Value, weights: Value) -> Node | None:
+    """The softmax whose NaNs a select with these operands turns into zeros."""
+    test, softmax = condition.made_by(ops.not_equal), weights.made_by(ops.softmax)
+    return softmax if test and set(test.inputs) == {weights} and fill.scalar() == 0 else None
+
+
+def visible_rows(b: Builder, scores: Value, axis: int) -> Value:
+    """0 for each row that is all -inf, and 1 for any other. `axis` counts from the back."""
+    hidden = _is_minus_infinity(b, scores, _DEEPEST)
+    return (~(b.all(hidden, axis) if hidden.rank >= -axis else hidden)).astype(F32)
 
 
 def _is_minus_infinity(b: Builder, x: Value, depth: int) -> Value:

@@ -17,6 +17,7 @@ from nnconv.ir.value import Alias, Value
 
 _ON_ONE_AXIS = {ops.concat, ops.argmax, ops.argmin, ops.channel_shuffle, ops.gather}
 _NORMALIZING = {ops.softmax, ops.log_softmax, ops.l2_normalize}
+_ON_AXES = {*ops.REDUCTIONS, *ops.NORMS}
 
 
 class View(NamedTuple):
@@ -50,7 +51,7 @@ def _absorbs(node: Node) -> bool:
         return op is not ops.fake_quantize or node.attrs["quant"].axis is None
     if op is ops.gather:
         return node.inputs[1].rank == 1
-    return op in ops.PER_AXIS or op in _ON_ONE_AXIS or op in _NORMALIZING or op in ops.REDUCTIONS
+    return op in ops.PER_AXIS or op in _ON_ONE_AXIS or op in _NORMALIZING or op in _ON_AXES
 
 
 class _Sinker(Rewriter):
@@ -173,7 +174,7 @@ def _attributes_on_stored(node: Node, axes: Shape) -> dict[str, Any]:
         return {}
     if name := ops.PER_AXIS.get(node.op):
         return {name: tuple([node.attrs[name][axis] for axis in inverse(axes)])}
-    if node.op in ops.REDUCTIONS:
+    if node.op in _ON_AXES:
         return {"axes": tuple(sorted([axes[axis] for axis in node.attrs["axes"]]))}
     return {"axis": axes[node.attrs["axis"]]}
 

@@ -36,7 +36,7 @@ def reals(values: Iterable[Value]) -> list[Value]:
 
 def hazards(graph: Graph) -> Reasons:
     return {
-        **wide_range_nodes(graph, _is_power, POWERS),
+        **wide_range_nodes(graph, lambda node: bool(node.part_of) or _is_power(node), POWERS),
         **dict.fromkeys(_spectra(graph), SPECTRUM),
         **wide_range_nodes(graph, _has_huge_constant, MASK),
         **dict.fromkeys(_exact_nodes(graph), INTEGERS),
@@ -63,19 +63,16 @@ def constant_sizes(node: Node) -> list[float]:
 
 
 def _narrows_range(node: Node) -> bool:
-    """A division by a norm or a sum ends a normalization."""
-    if node.op is ops.mul:
-        return any(_is_reciprocal(x) for x in node.inputs) and len(reals(node.inputs)) == 2
-    return node.op in _BOUNDED or (node.op is ops.div and len(reals(node.inputs)) == 2)
+    """A composite op keeps its squares to itself, and a division by a norm or a sum ends one."""
+    if node.part_of or node.op in _BOUNDED:
+        return True
+    divides = node.op is ops.div or (node.op is ops.mul and any(map(_is_reciprocal, node.inputs)))
+    return divides and len(reals(node.inputs)) == 2
 
 
 def _is_reciprocal(x: Value) -> bool:
-    while node := x.made_by(ops.reshape, ops.transpose, ops.mul):
-        if len(reals(node.inputs)) != 1:
-            return False
-        x = node.inputs[0]
-    quotient = x.made_by(ops.div)
-    return bool(x.made_by(ops.rsqrt) or (quotient and quotient.inputs[0].const is not None))
+    node = x.unreshaped().made_by(ops.rsqrt, ops.div)
+    return node is not None and (node.op is ops.rsqrt or node.inputs[0].const is not None)
 
 
 def _is_power(node: Node) -> bool:

@@ -15,6 +15,9 @@ _NEAR_NAMES = 5
 def matching_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:
     """A pattern fits a layer's name, its module's path, or that of a module around it."""
     names = {origin.name: _names_of(origin) for origin in _origins(graph)}
+    for part, whole in graph.absorbed.items():
+        if part.name not in names and whole.name in names:
+            names[whole.name] += _names_of(part)
     matched = set()
     for pattern in patterns:
         found = {
@@ -36,6 +39,7 @@ def matching_layers(graph: Graph, patterns: Iterable[str]) -> set[str]:
 def _origins(graph: Graph) -> list[Origin]:
     origins = [node.origin for node in graph.nodes]
     for node in graph.nodes:
+        origins += node.attrs.get("stages", ())
         if node.op in (ops.if_, ops.while_):
             origins += [origin for body in node.attrs.values() for origin in _origins(body)]
     return origins

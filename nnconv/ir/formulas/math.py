@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import product
-from math import log, pi, sqrt
+from math import log, pi
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from nnconv.ir.value import Like, Value
 
 Formula = Callable[..., Value]
 
-# Minimax fits, lowest power first: erf(x) = tanh(x P(x²)), and atan(x) = x Q(x²) on [0, 1].
-_ERF = (1.12835817, 0.10293293, -0.00049682221, -0.000415138857, 3.22441877e-05)
+# A minimax fit, lowest power first: atan(x) = x Q(x²) on [0, 1].
 _ATAN = (0.999996111, -0.333173671, 0.198078068, -0.132333077, 0.079623028, -0.033603649, 0.0068116)
 ERF_ERROR = "erf is approximated, to within 4e-6"
 ATAN_ERROR = "inverse trigonometric functions are approximated, to within 1e-6"
@@ -48,21 +47,6 @@ def _odd_polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     for coefficient in reversed(coefficients[:-2]):
         total = total * square + coefficient
     return total * x
-
-
-def erf(b: Builder, x: Value) -> Value:
-    b.notice("approximation", ERF_ERROR)
-    return b.tanh(_odd_polynomial(x, _ERF))
-
-
-def gelu(b: Builder, x: Value, approximate: bool = False) -> Value:
-    """(1 + tanh(u)) / 2 is sigmoid(2u), which saves two operations in both forms."""
-    if approximate:
-        coefficients = [2 * sqrt(2 / pi) * c for c in (1, 0.044715)]
-    else:
-        b.notice("approximation", ERF_ERROR)
-        coefficients = [sqrt(2) * c / 2**power for power, c in enumerate(_ERF)]
-    return x * b.sigmoid(_odd_polynomial(x, coefficients))
 
 
 @_folds_as(np.cos)

@@ -15,17 +15,7 @@ def inverse_rms(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> Va
     return b.rsqrt(b.mean(x * x, axes) + epsilon)
 
 
-def rms_normalize(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> Value:
-    return x * inverse_rms(b, x, axes, epsilon)
-
-
-def standardize(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> Value:
-    """Zero mean and unit variance over `axes`: layer and instance normalization."""
-    axes = tuple(axes)
-    return rms_normalize(b, x - b.mean(x, axes), axes, epsilon)
-
-
 def group_standardize(b: Builder, x: Value, groups: int, epsilon: float) -> Value:
-    """`standardize` over space and each group of channels, which are on the last axis."""
+    """`layer_norm` over space and each group of channels, which are on the last axis."""
     grouped = x.reshape(x.shape[0], -1, groups, x.shape[-1] // groups)
-    return standardize(b, grouped, (1, 3), epsilon).reshape(*x.shape)
+    return b.layer_norm(grouped, (1, 3), epsilon).reshape(*x.shape)

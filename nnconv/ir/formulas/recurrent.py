@@ -12,7 +12,6 @@ import numpy as np
 
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.limits import check_unrolling
-from nnconv.ir.formulas.normalization import standardize
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 
@@ -84,7 +83,7 @@ def lstm(
         if kind.peepholes and peephole is not None:
             total = _within(b, total + cell * kind.peepholes[peephole], kind.total_limits[index])
         if kind.norms:
-            total = standardize(b, total, [-1], _NORM_EPSILON)
+            total = b.layer_norm(total, [-1], _NORM_EPSILON)
             total = total * kind.norms[index] + bias[index * units : (index + 1) * units]
         activation = kind.candidate if peephole is None else kind.gate
         return activation(b, _within(b, total, kind.gate_clip))

@@ -4,6 +4,7 @@ from nnconv.ir.graph import Graph
 from nnconv.lowering.boundary import peel_boundary
 from nnconv.lowering.expansions import (  # noqa: F401 - each registers its expansions
     arithmetic,
+    composites,
     convolution,
     integers,
     matmul,

@@ -87,7 +87,7 @@ def swish(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
 
 @imports("Gelu", limits=math.ERF_ERROR)
 def gelu(b: Builder, x: Value, *, approximate: Literal["none", "tanh"] = "none") -> Value:
-    return math.gelu(b, x, approximate == "tanh")
+    return b.gelu(x, approximate == "tanh")
 
 
 def affine(b: Builder, x: Value, *, alpha: float = 1.0, beta: float = 0.0) -> Value:

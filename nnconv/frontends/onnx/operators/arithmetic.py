@@ -100,7 +100,7 @@ for _op_type, _binary in _BINARY.items():
 imports_unary("Acos", math.acos, math.ATAN_ERROR)
 imports_unary("Asin", math.asin, math.ATAN_ERROR)
 imports_unary("Atan", math.atan, math.ATAN_ERROR)
-imports_unary("Erf", math.erf, math.ERF_ERROR)
+imports_unary("Erf", Builder.erf, math.ERF_ERROR)
 
 
 @imports("Mod", limits="the quotient of floats is below 2^46")

@@ -65,9 +65,13 @@ def attend(
         batch, heads, queries, -1
     )
     capped = b.tanh(products / softcap) * softcap if softcap > 0 else products
-    masked = capped + reduce(b.add, biases) if biases else capped
+    bias = reduce(b.add, biases) if biases else None
+    masked = capped if bias is None else capped + bias
     weights = b.softmax(masked)
-    output = weights.reshape(batch, groups, -1, key.shape[2]) @ value
+    if softcap > 0:
+        output = weights.reshape(batch, groups, -1, key.shape[2]) @ value
+    else:
+        output = b.attention(scaled, key, value, bias)
     return Attended(output.reshape(batch, heads, queries, -1), products, capped, masked, weights)
 
 

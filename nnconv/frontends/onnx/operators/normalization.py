@@ -63,7 +63,7 @@ def instance_normalization(
         y = normalization.group_standardize(b, source.moveaxis(1, -1), groups, epsilon)
         y = y.moveaxis(-1, 1).reshape(*x.shape)
     else:
-        y = normalization.standardize(b, x, range(2, x.rank), epsilon)
+        y = b.layer_norm(x, range(2, x.rank), epsilon)
     return scale_and_shift(y, _by_channel(scale, x), _by_channel(bias, x))
 
 
@@ -99,9 +99,8 @@ def layer_normalization(
 ) -> tuple[Value, ...]:
     axes = range(x.axis(axis), x.rank)
     mean = b.mean(x, axes)
-    centred = x - mean
-    factor = normalization.inverse_rms(b, centred, axes, epsilon)
-    return scale_and_shift(centred * factor, scale, bias), mean, factor
+    factor = normalization.inverse_rms(b, x - mean, axes, epsilon)
+    return scale_and_shift(b.layer_norm(x, axes, epsilon), scale, bias), mean, factor
 
 
 # onnxruntime's tools write the second of these into the standard domain.
@@ -115,8 +114,8 @@ def rms_normalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> tuple[Value, ...]:
-    factor = normalization.inverse_rms(b, x, range(x.axis(axis), x.rank), epsilon)
-    return x * factor * scale, factor
+    axes = range(x.axis(axis), x.rank)
+    return b.rms_norm(x, axes, epsilon) * scale, normalization.inverse_rms(b, x, axes, epsilon)
 
 
 @imports("MeanVarianceNormalization", since=1)

@@ -32,7 +32,7 @@ def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.0) -> Value:
 
 @imports("GELU", limits=[math.ERF_ERROR])
 def gelu(b: Builder, x: Value, *, approximate: bool = False) -> Value:
-    return math.gelu(b, x, approximate)
+    return b.gelu(x, approximate)
 
 
 @imports("SOFTMAX")

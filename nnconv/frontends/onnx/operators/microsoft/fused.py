@@ -72,12 +72,12 @@ def fused_matmul(
 
 @imports("Gelu", "BiasGelu", domain=MICROSOFT, limits=math.ERF_ERROR)
 def bias_gelu(b: Builder, x: Value, bias: Value | None = None) -> Value:
-    return math.gelu(b, plus(x, bias))
+    return b.gelu(plus(x, bias))
 
 
 @imports("FastGelu", domain=MICROSOFT)
 def fast_gelu(b: Builder, x: Value, bias: Value | None = None) -> Value:
-    return math.gelu(b, plus(x, bias), approximate=True)
+    return b.gelu(plus(x, bias), approximate=True)
 
 
 @imports("QuickGelu", domain=MICROSOFT)

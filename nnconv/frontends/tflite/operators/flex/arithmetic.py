@@ -40,8 +40,8 @@ for name, function in _FUNCTIONS.items():
     flex(name)(function)
 for name, function in {"Acos": math.acos, "Asin": math.asin, "Atan": math.atan}.items():
     flex(name, limits=[math.ATAN_ERROR])(function)
-flex("Erf", limits=[math.ERF_ERROR])(math.erf)
-flex("Erfc", limits=[math.ERF_ERROR])(lambda b, x: 1 - math.erf(b, x))
+flex("Erf", limits=[math.ERF_ERROR])(Builder.erf)
+flex("Erfc", limits=[math.ERF_ERROR])(lambda b, x: 1 - b.erf(x))
 flex("IsInf", limits=[math.CLAMPED_INFINITY])(lambda b, x: math.is_infinite(b, x, abs(x)))
 flex("IsFinite", limits=[math.CLAMPED_INFINITY])(
     lambda b, x: ~math.is_infinite(b, x, abs(x)) & b.equal(x, x)
