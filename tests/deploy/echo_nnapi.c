@@ -1,6 +1,7 @@
 /* A stand-in for libneuralnetworks.so at API level 31 that builds for any CPU. It reads every byte
  * that it is given, prints each call if TRACE_NNAPI is set, and "computes" by copying each input to
- * the output of the same index. */
+ * the output of the same index. ECHO_LEVEL and ECHO_DEVICES change its level and how many devices
+ * it has. */
 #define _POSIX_C_SOURCE 200809L
 #include <stdarg.h>
 #include <stdbool.h>
@@ -43,6 +44,12 @@ static int trace(const char *function, const char *format, ...) {
         va_end(arguments);
     }
     return 0;
+}
+
+static const char *const DEVICES[] = {"nnapi-reference", "npu", "gpu"};
+
+static int setting(const char *variable, int otherwise) {
+    return getenv(variable) ? atoi(getenv(variable)) : otherwise;
 }
 
 static unsigned digest(const void *data, size_t size) {
@@ -105,10 +112,10 @@ SETTER(Execution_setLoopTimeout, uint64_t)
 SETTER(Execution_setReusable, bool)
 SETTER(Execution_setTimeout, uint64_t)
 SETTER(Model_relaxComputationFloat32toFloat16, bool)
-int64_t ANeuralNetworks_getRuntimeFeatureLevel(void) { return 31; }
-API(_getDeviceCount)(uint32_t *count) { *count = 1; return 0; }
-API(_getDevice)(uint32_t index, const void **device) { *device = "only"; return (int)index; }
-API(Device_getName)(void *device, const char **name) { *name = "nnapi-reference"; return !device; }
+int64_t ANeuralNetworks_getRuntimeFeatureLevel(void) { return setting("ECHO_LEVEL", 31); }
+API(_getDeviceCount)(uint32_t *count) { *count = (uint32_t)setting("ECHO_DEVICES", 1); return 0; }
+API(_getDevice)(uint32_t index, const void **device) { *device = DEVICES[index]; return 0; }
+API(Device_getName)(void *device, const char **name) { *name = device; return 0; }
 API(Device_getVersion)(void *device, const char **version) { *version = "echo"; return !device; }
 API(Device_getType)(void *device, int32_t *type) { *type = 2; return !device; }
 API(Device_getFeatureLevel)(void *device, int64_t *level) { *level = 1000; return !device; }
@@ -176,8 +183,9 @@ API(Model_getSupportedOperationsForDevices)(object *model, void *devices, uint32
     return TRACE("#%d", model->number);
 }
 
-API(Compilation_createForDevices)(object *model, void *devices, uint32_t count, object **self) {
-    return TRACE("#%d of #%d on %u", create(self), model->number, devices ? count : 0);
+API(Compilation_createForDevices)(object *model, char **devices, uint32_t count, object **self) {
+    return TRACE("#%d of #%d on %u: %s to %s", create(self), model->number, count, devices[0],
+                 devices[count - 1]);
 }
 
 API(Compilation_setCaching)(object *self, const char *folder, const void *token) {

@@ -27,33 +27,73 @@ static void mutate(uint8_t *data, size_t size) {
 
 static bool is_small(const nnconv_program *program) {
     size_t size = program->scratch_size;
-    for (uint32_t end = 0; end < program->model->ends.inputs + program->model->ends.outputs; end++)
-        size |= size_of_type(program, type_of_end(program, end));
-    for (uint32_t port = 0; port < program->entry->inputs + program->entry->outputs; port++)
-        size |= program->ports[port].size;
+    const nnconv_program *entry;
+    for (uint32_t number = 0; (entry = nnconv_entry(program, number)); number++) {
+        for (uint32_t end = 0; end < end_count(entry); end++)
+            size |= size_of_type(entry, type_of_end(entry, end));
+        for (uint32_t port = 0; port < port_count(entry); port++)
+            size |= entry->ports[port].port.size;
+    }
+    for (uint32_t state = 0; state < program->state_count; state++)
+        size |= nnconv_state_port(program, state)->size;
     return size < MOST_BYTES;
 }
 
+typedef const nnconv_port *port_getter(const nnconv_program *, uint32_t);
+
+/* Mostly zeros, and ended by one with no data. */
+static nnconv_buffer *buffers_for(const nnconv_program *entry, port_getter *port) {
+    uint32_t count = 0;
+    while (port(entry, count)) count++;
+    nnconv_buffer *buffers = calloc(count + 1, sizeof *buffers);
+    for (uint32_t index = 0; index < count; index++) {
+        const size_t size = port(entry, index)->size;
+        buffers[index] = (nnconv_buffer){calloc(size, 1), size};
+        if (size && below(2))
+            ((uint8_t *)buffers[index].data)[below(2) ? 0 : below(size)] =
+                (uint8_t)below(below(2) ? 4 : 256);
+        seed += strlen(port(entry, index)->name);
+    }
+    return buffers;
+}
+
+static void free_buffers(nnconv_buffer *buffers) {
+    for (nnconv_buffer *buffer = buffers; buffer->data; buffer++) free(buffer->data);
+    free(buffers);
+}
+
+static bool entry_runs(nnconv_session *session, const nnconv_program *entry) {
+    nnconv_buffer *inputs = buffers_for(entry, nnconv_input),
+                  *noise = buffers_for(entry, nnconv_noise);
+    nnconv_buffer *outputs = buffers_for(entry, nnconv_output);
+    const nnconv_port *port;
+    nnconv_error error;
+    const bool ran =
+        !nnconv_run_entry(session, entry, inputs, below(2) ? noise : NULL, outputs, &error);
+    for (uint32_t index = 0; (port = nnconv_last_output(session, index)); index++)
+        if (port->size) seed += ((uint8_t *)outputs[index].data)[port->size - 1];
+    seed += strlen(nnconv_entry_name(entry));
+    free_buffers(inputs);
+    free_buffers(noise);
+    free_buffers(outputs);
+    return ran;
+}
+
 static bool runs(const nnconv_program *program) {
-    const uint32_t inputs = nnconv_input_count(program),
-                   ports = inputs + nnconv_output_count(program);
     nnconv_session *session;
     nnconv_error error;
     size_t size;
+    bool ran = false;
     const uint8_t *labels = nnconv_metadata(program, "labels.txt", &size);
     if (labels) seed += checksum(labels, size);
     if (!is_small(program) || nnconv_session_create(program, NULL, &session, &error)) return false;
-    nnconv_buffer *buffers = calloc(ports + 1, sizeof *buffers);
-    for (uint32_t port = 0; port < ports; port++) {
-        size = program->ports[port].size;
-        buffers[port] = (nnconv_buffer){calloc(size, 1), size};
-        if (size && below(2)) ((uint8_t *)buffers[port].data)[below(size)] = (uint8_t)below(256);
-        seed += strlen(program->ports[port].name);
-    }
-    const bool ran = !nnconv_run(session, buffers, buffers + inputs, &error);
+    nnconv_buffer *states = buffers_for(program, nnconv_state_port);
+    nnconv_set_state(session, states, &error);
+    for (uint32_t number = 0; nnconv_entry(program, number); number++)
+        ran |= entry_runs(session, nnconv_entry(program, number));
+    nnconv_get_state(session, states, &error);
     nnconv_reset(session);
-    for (uint32_t port = 0; port < ports; port++) free(buffers[port].data);
-    free(buffers);
+    free_buffers(states);
     nnconv_session_free(session);
     return ran;
 }

@@ -49,12 +49,15 @@ class Loader:
     def session(self, opened):
         return self._make("nnconv_session_create", opened, byref(self._options))
 
+    def run(self, session, inputs, outputs):
+        self._call("nnconv_run", session, _buffers(inputs), _buffers(outputs))
+
     def run_once(self, opened, program, inputs):
         """Also closes the program."""
         outputs = [np.empty(port.shape, port.dtype) for port in program.outputs]
         session = self.session(opened)
         try:
-            self._call("nnconv_run", session, _buffers(inputs), _buffers(outputs))
+            self.run(session, inputs, outputs)
         finally:
             self.c.nnconv_session_free(session)
             self.c.nnconv_close(opened)

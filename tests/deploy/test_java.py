@@ -10,7 +10,7 @@ import nnconv
 from nnconv import hostlib
 from tests.conftest import need_program
 from tests.deploy.tools import HERE, succeed
-from tests.program import samples
+from tests.program import samples, samples_2
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,7 @@ def found(project, host_library, tmp_path_factory):
     samples.everything().save(folder / "everything.nnapi")
     (folder / "app.apk").write_bytes(bytes(4100) + (folder / "everything.nnapi").read_bytes())
     samples.dense().save(folder / "dense.nnapi")
+    samples_2.everything().save(folder / "entries.nnapi")
     hostlib.build(folder / "old", api_level=29)
     loop = samples.branch_and_loop()
     named = replace(loop.inputs[0], name=samples.AWKWARD_NAME)
@@ -58,6 +59,16 @@ def test_devices_ports_and_metadata(found):
     assert bytes(found["labels"]) == b"cat\ndog\n"
 
 
+def test_entries_state_sizes_and_noise(found):
+    assert found["entries"] == "[add, pair, cut, draw]"
+    drawn = nnconv.Session(samples_2.drawing(), seed=7).run({"gain": [1]})["normal"]
+    assert np.float32(found["drawn"]).tolist() == drawn.tolist()
+    assert found["fed"] == [2, 4, 6, 8, 10]
+    assert (found["added"], found["pair"]) == (samples_2.Y[0].tolist(), [0] * 12)
+    assert found["state"] == samples_2.Y.reshape(2, 3).T.ravel().tolist()
+    assert (found["part"], found["part-shape"], found["varies"]) == ([0, 102], [2, 1], True)
+
+
 def test_options_that_the_runtime_is_too_old_for(found):
     assert found["ignored"] == "[priority]"
 
@@ -72,6 +83,10 @@ def test_options_that_the_runtime_is_too_old_for(found):
         ("timeout", "NNAPI_FAILED 10", "MISSED_DEADLINE_TRANSIENT"),
         ("missing", "SYSTEM_FAILED 0", "No such file"),
         ("no-program", "BAD_PROGRAM 0", "not a .nnapi file"),
+        ("wrong-state", "BAD_INPUT 0", "'calls': FLOAT32[1] needs a float[1]"),
+        ("exceeded", "BAD_INPUT 0", "'kept rows' exceeds its bound of 3"),
+        ("no-entry", "BAD_INPUT 0", "no entry 'ad'; the entries are [add, pair, cut, draw]"),
+        ("no-fit", "BAD_INPUT 0", "pair takes ['x': FLOAT32[2, 8]]"),
         ("closed", "the session", "is closed"),
     ],
 )

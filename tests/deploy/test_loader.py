@@ -19,7 +19,7 @@ from nnconv.spec.graph import DTYPES, TENSOR_CODES, OperandType
 from tests.conftest import need_program
 from tests.deploy.loader import Loader, LoaderError
 from tests.deploy.tools import HERE, STRICT, build_echo_library, read_outputs, succeed, write_inputs
-from tests.program import samples
+from tests.program import samples, samples_2
 from tests.program.damage import DAMAGED
 from tests.program.samples import F32, I8, I32, U8
 
@@ -211,7 +211,8 @@ def fuzzer(tmp_path_factory):
     succeed(need_program("cc"), *STRICT, *sanitize, HERE / "fuzz.c", "-ldl", "-o", folder / "fuzz")
     samples.everything().save(folder / "a.nnapi")
     samples.branch_and_loop().save(folder / "b.nnapi")
-    return folder / "fuzz", folder / "a.nnapi", folder / "b.nnapi"
+    samples_2.everything().save(folder / "c.nnapi")
+    return folder / "fuzz", *(folder / f"{name}.nnapi" for name in "abc")
 
 
 @pytest.mark.parametrize("rounds", [5_000, pytest.param(100_000, marks=pytest.mark.slow)])
@@ -257,3 +258,17 @@ def test_arm_makes_the_same_calls_and_bytes(runner, echo_library, tmp_path, targ
     )
     assert arm == host
     assert "Model_setOperandValueFromMemory" in host[0] and len(host[1]) == 3
+
+
+@pytest.mark.parametrize("new_content", [b"", None])
+def test_a_file_that_is_overwritten_gives_an_error(loader, tmp_path, new_content):
+    samples.dense().save(tmp_path / "m.nnapi")
+    samples.dense(-samples.WEIGHTS).save(tmp_path / "new.nnapi")
+    opened = loader.open_path(tmp_path / "m.nnapi")
+    session = loader.session(opened)
+    content = (tmp_path / "new.nnapi").read_bytes() if new_content is None else new_content
+    (tmp_path / "m.nnapi").write_bytes(content)
+    with pytest.raises(LoaderError, match="overwritten while in use"):
+        loader.run(session, [np.zeros(8, F32)], [np.zeros(6, F32)])
+    loader.c.nnconv_session_free(session)
+    loader.c.nnconv_close(opened)

@@ -9,7 +9,6 @@ import pytest
 
 import nnconv
 from nnconv import hostlib
-from nnconv.program.model import Notice
 from tests.conftest import SHARED
 from tests.deploy.tools import call, read_outputs, succeed, write_inputs
 from tests.program import samples
@@ -158,7 +157,7 @@ def test_wrong_files_are_named_and_leave_earlier_outputs_alone(failure, tmp_path
 
 
 def test_integers_in_float32_are_not_relaxed(failure, tmp_path):
-    program = replace(samples.dense(), notices=(Notice("integer", "x is carried in float32"),))
+    program = replace(samples.dense(), carries_integers=True)
     arguments = write_inputs(tmp_path, program, [X])
     assert "carries integers" in failure(*arguments, "--time", 1, "--relax-float16")
 

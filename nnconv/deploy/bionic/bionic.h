@@ -49,6 +49,7 @@ LIBC size_t fwrite(const void *, size_t, size_t, FILE *);
 LIBC int64_t lseek64(int, int64_t, int);
 LIBC int memcmp(const void *, const void *, size_t);
 LIBC void *memcpy(void *, const void *, size_t);
+LIBC void *memmove(void *, const void *, size_t);
 LIBC void *memset(void *, int, size_t);
 LIBC int mkdir(const char *, unsigned);
 LIBC void *mmap64(void *, size_t, int, int, int, int64_t);

@@ -17,7 +17,7 @@ extern "C" {
 typedef enum {
     NNCONV_OK,
     NNCONV_BAD_PROGRAM,  /* The file is cut, altered, newer than this loader, or no program. */
-    NNCONV_BAD_INPUT,    /* An input, a buffer or an option is wrong, or a value does not fit. */
+    NNCONV_BAD_INPUT,    /* An input, buffer or option is wrong, or a value or size does not fit. */
     NNCONV_UNAVAILABLE,  /* NNAPI, the device or a function is missing, or its level is too low. */
     NNCONV_NNAPI_FAILED, /* An NNAPI call failed; `nnapi_result` has its result code. */
     NNCONV_SYSTEM_FAILED /* A file cannot be read, or memory ran out. */
@@ -58,6 +58,7 @@ typedef struct {
     size_t size; /* in bytes */
     float scale; /* 0 unless it is quantized */
     int32_t zero_point;
+    uint64_t varying_axes; /* Bit n: `shape[n]` is only a bound; see nnconv_last_output. */
 } nnconv_port;
 
 nnconv_status nnconv_open_path(const char *path, nnconv_program **program, nnconv_error *error);
@@ -74,12 +75,25 @@ nnconv_status nnconv_open_memory(const void *data, size_t size, nnconv_program *
 /* Free its sessions first. */
 void nnconv_close(nnconv_program *program);
 
+/* The entry points share the weights and the state. Each stands in for the program in any function
+ * but nnconv_close, and lasts as long. The program itself is the first. NULL past the last one. */
+const nnconv_program *nnconv_entry(const nnconv_program *program, uint32_t index);
+const char *nnconv_entry_name(const nnconv_program *entry);
+nnconv_status nnconv_find_entry(const nnconv_program *program, const char *name,
+                                const nnconv_program **entry, nnconv_error *error);
+
 uint32_t nnconv_input_count(const nnconv_program *program);
 uint32_t nnconv_output_count(const nnconv_program *program);
 
 /* NULL past the last one. */
 const nnconv_port *nnconv_input(const nnconv_program *program, uint32_t index);
 const nnconv_port *nnconv_output(const nnconv_program *program, uint32_t index);
+
+/* The hidden inputs that a session fills with noise. NULL past the last one. */
+const nnconv_port *nnconv_noise(const nnconv_program *program, uint32_t index);
+
+/* The states of all entries, as the source model has them. NULL past the last one. */
+const nnconv_port *nnconv_state_port(const nnconv_program *program, uint32_t index);
 
 /* The lowest Android API level that runs it. */
 int nnconv_api_level(const nnconv_program *program);
@@ -106,8 +120,8 @@ typedef enum {
 } nnconv_priority;
 
 /* All zeros are the defaults. An option that the runtime is too old for is left out, except
- * `device`; nnconv_ignored_option names it. Timeouts and timing need one device: a named one, or
- * the only one. */
+ * the devices; nnconv_ignored_option names it. Timeouts and timing need one device: a named one,
+ * or the only one. */
 typedef struct {
     const char *library; /* Another NNAPI library, or a vendor's Support Library. */
     const char *device;  /* This device alone, with no fallback to the CPU. API level 29. */
@@ -120,6 +134,8 @@ typedef struct {
     bool relax_float16;          /* Let float32 be computed in float16. API level 28. */
     bool no_burst;               /* Bursts are used where the runtime has them. */
     bool measure_timing;         /* For nnconv_last_timing. API level 29. */
+    const char *const *devices;  /* These too, such as an NPU and the CPU; NULL ends the list. */
+    uint64_t seed;               /* Of the noise. */
 } nnconv_options;
 
 typedef struct {
@@ -127,23 +143,48 @@ typedef struct {
     size_t size; /* Must equal its port's. */
 } nnconv_buffer;
 
-/* Build and compile the model. */
+/* A program's only entry is compiled at once, and one of several on first use. */
 nnconv_status nnconv_session_create(const nnconv_program *program, const nnconv_options *options,
                                     nnconv_session **session, nnconv_error *error);
 void nnconv_session_free(nnconv_session *session);
 
+/* Compile an entry now, so that its first run need not. */
+nnconv_status nnconv_compile(nnconv_session *session, const nnconv_program *entry,
+                             nnconv_error *error);
+
 /* The name of an option that was set and left out, such as "priority"; NULL past the last. */
 const char *nnconv_ignored_option(nnconv_session *session, uint32_t index);
 
-/* Takes a buffer for each input and each output, in the source's order, at any alignment. The
- * inputs are only read. A run that fails leaves the state as it was. */
+/* Runs the entry that the session was created with. Takes a buffer for each input and each output,
+ * in the source's order, at any alignment. The inputs are only read. A run that fails leaves the
+ * state as it was.
+ *
+ * NNAPI works in the buffers themselves where their bytes need no conversion, if they are aligned
+ * for their type and stay at one address from run to run. */
 nnconv_status nnconv_run(nnconv_session *session, const nnconv_buffer *inputs,
                          const nnconv_buffer *outputs, nnconv_error *error);
 
-/* Go back to the initial state. */
+/* `noise` is NULL, or has a buffer for each nnconv_noise; one whose `data` is NULL is drawn. */
+nnconv_status nnconv_run_entry(nnconv_session *session, const nnconv_program *entry,
+                               const nnconv_buffer *inputs, const nnconv_buffer *noise,
+                               const nnconv_buffer *outputs, nnconv_error *error);
+
+/* An output with the shape and size that the last run gave it. Its values are at the start of its
+ * buffer, without gaps. NULL past the last one, and unless that run succeeded. */
+const nnconv_port *nnconv_last_output(const nnconv_session *session, uint32_t index);
+
+/* Go back to the initial state, and to the start of the noise. */
 void nnconv_reset(nnconv_session *session);
 
-/* The memory of a state that the next run will read, to save or restore; NULL past the last. */
+/* Both take a buffer for each nnconv_state_port, and skip one whose `data` is NULL. If one is
+ * wrong, nnconv_set_state changes none. */
+nnconv_status nnconv_get_state(nnconv_session *session, const nnconv_buffer *states,
+                               nnconv_error *error);
+nnconv_status nnconv_set_state(nnconv_session *session, const nnconv_buffer *states,
+                               nnconv_error *error);
+
+/* The memory of a state as NNAPI reads it; NULL past the last. It then stays at this address, which
+ * costs each run a copy of that state. */
 const nnconv_buffer *nnconv_state(nnconv_session *session, uint32_t index);
 
 #define NNCONV_NOT_MEASURED UINT64_MAX
@@ -172,7 +213,7 @@ nnconv_status nnconv_list_devices(const nnconv_options *options, nnconv_device *
 /* An IF or a WHILE counts as one. */
 uint32_t nnconv_operation_count(const nnconv_program *program);
 
-/* Whether `options->device`, or else any device, takes each operation. API level 29. */
+/* Whether a device of `options`, or else any device, takes each operation. API level 29. */
 nnconv_status nnconv_supported_operations(const nnconv_program *program,
                                           const nnconv_options *options, bool *supported,
                                           nnconv_error *error);

@@ -17,13 +17,17 @@ static const char USAGE[] =
     "       nnconv-run --devices [PROGRAM]\n"
     "\n"
     "Reads one raw file for each input, in the source model's order, element type and layout.\n"
+    "For each output of varying size, prints \"shape\", its number and its sizes.\n"
     "\n"
     "  -o FOLDER            write the outputs there, as 0.bin, 1.bin and so on\n"
+    "  --entry NAME         run this entry point, and not the first\n"
+    "  --seed N             the seed of random operators' noise\n"
+    "  --noise FILE         feed the next hidden input of noise from FILE, as an input\n"
     "  --frames N           each file holds N tensors, for N runs in a row that keep state\n"
     "  --state FILE         start from the state in FILE, if it exists, and leave the last there\n"
     "  --time N             then time N more runs of the first frame, in milliseconds\n"
     "  --devices            list the devices, and the operations of PROGRAM that each refuses\n"
-    "  --device NAME        run on this device alone\n"
+    "  --device NAME        run on this device alone; repeat it to allow several\n"
     "  --library PATH       another NNAPI library, or a vendor's Support Library\n"
     "  --preference P       low-power, fast-single-answer or sustained-speed\n"
     "  --priority P         low, medium or high\n"
@@ -35,8 +39,8 @@ static const char USAGE[] =
 enum { FAILED = 1, WRONG_USAGE = 2, MOST_DEVICES = 64, LONGEST_PATH = 4096 };
 
 typedef struct {
-    const char *program, **inputs, *folder, *state;
-    uint32_t input_count;
+    const char *program, *entry, **inputs, **noise, **devices, *folder, *state;
+    uint32_t input_count, noise_count, device_count;
     size_t frames, timed_runs;
     bool list_devices;
     nnconv_options options;
@@ -86,6 +90,17 @@ static uint64_t nanoseconds(const char *flag, const char *seconds) {
     return value < 1 ? 1 : (uint64_t)value;
 }
 
+static uint64_t seed_of(const char *text) {
+    uint64_t seed = 0;
+    for (const char *digit = text; *digit; digit++) {
+        const unsigned value = (unsigned)(*digit - '0');
+        if (value > 9 || seed > (UINT64_MAX - value) / 10)
+            stop(WRONG_USAGE, "--seed takes a whole number below 2^64, not '%s'", text);
+        seed = seed * 10 + value;
+    }
+    return seed;
+}
+
 /* Counted from 1, as 0 is the default. */
 static int choice(const char *flag, const char *text, const char *const names[3]) {
     for (int index = 0; index < 3; index++)
@@ -111,7 +126,10 @@ static void set_option(request *job, const char *flag, const char *value) {
     else if (!strcmp(flag, "--frames")) job->frames = count_of(flag, value);
     else if (!strcmp(flag, "--state")) job->state = value;
     else if (!strcmp(flag, "--time")) job->timed_runs = count_of(flag, value);
-    else if (!strcmp(flag, "--device")) options->device = value;
+    else if (!strcmp(flag, "--device")) job->devices[job->device_count++] = value;
+    else if (!strcmp(flag, "--entry")) job->entry = value;
+    else if (!strcmp(flag, "--seed")) options->seed = seed_of(value);
+    else if (!strcmp(flag, "--noise")) job->noise[job->noise_count++] = value;
     else if (!strcmp(flag, "--library")) options->library = value;
     else if (!strcmp(flag, "--preference")) options->preference = choice(flag, value, PREFERENCES);
     else if (!strcmp(flag, "--priority")) options->priority = choice(flag, value, PRIORITIES);
@@ -124,7 +142,10 @@ static void set_option(request *job, const char *flag, const char *value) {
 }
 
 static request parse_arguments(int count, char **arguments) {
-    request job = {.frames = 1, .inputs = allocate((size_t)count, sizeof(char *))};
+    request job = {.frames = 1};
+    job.inputs = allocate((size_t)count, sizeof(char *));
+    job.noise = allocate((size_t)count, sizeof(char *));
+    job.options.devices = job.devices = allocate((size_t)count, sizeof(char *));
     for (int index = 1; index < count; index++) {
         const char *word = arguments[index];
         if (word[0] != '-' && !job.program) job.program = word;
@@ -186,14 +207,17 @@ static void write_outputs(const char *folder, const nnconv_buffer *outputs, uint
 
 /* ---- Running ---- */
 
-/* The buffers of all inputs or all outputs, each with every frame, and views of one frame. */
+/* The buffers of all ports of one kind, each with every frame, and views of one frame. */
 typedef struct {
     uint32_t count;
     nnconv_buffer *whole, *frame;
 } side;
 
-static side allocate_side(const nnconv_program *program, uint32_t count, size_t frames,
-                          const nnconv_port *(*port)(const nnconv_program *, uint32_t)) {
+typedef const nnconv_port *port_getter(const nnconv_program *, uint32_t);
+
+static side allocate_side(const nnconv_program *program, port_getter *port, size_t frames) {
+    uint32_t count = 0;
+    while (port(program, count)) count++;
     const side ports = {count, allocate(count, sizeof(nnconv_buffer)),
                         allocate(count, sizeof(nnconv_buffer))};
     for (uint32_t index = 0; index < count; index++) {
@@ -216,30 +240,24 @@ static void free_side(const side *ports) {
     free(ports->frame);
 }
 
-static void read_inputs(const request *job, const nnconv_program *program, const side *inputs) {
-    if (job->input_count != inputs->count)
-        stop(FAILED, "the program takes %u input files, but got %u", (unsigned)inputs->count,
-             (unsigned)job->input_count);
+static void read_inputs(const char *const *paths, const nnconv_program *program, port_getter *port,
+                        const side *inputs) {
     for (uint32_t index = 0; index < inputs->count; index++) {
-        FILE *file = fopen(job->inputs[index], "rb");
-        if (!file) stop(FAILED, "cannot read %s: %s", job->inputs[index], strerror(errno));
+        FILE *file = fopen(paths[index], "rb");
+        if (!file) stop(FAILED, "cannot read %s: %s", paths[index], strerror(errno));
         if (!fill(&inputs->whole[index], 1, file))
-            stop(FAILED, "%s must have exactly %zu bytes, for input '%s'", job->inputs[index],
-                 inputs->whole[index].size, nnconv_input(program, index)->name);
+            stop(FAILED, "%s must have exactly %zu bytes, for input '%s'", paths[index],
+                 inputs->whole[index].size, port(program, index)->name);
     }
 }
 
-static nnconv_buffer *states_of(nnconv_session *session, uint32_t *count) {
-    for (*count = 0; nnconv_state(session, *count);) ++*count;
-    nnconv_buffer *states = allocate(*count, sizeof(nnconv_buffer));
-    for (uint32_t index = 0; index < *count; index++) states[index] = *nnconv_state(session, index);
-    return states;
-}
-
-static void read_state(const char *path, const nnconv_buffer *states, uint32_t count) {
+static void read_state(const char *path, nnconv_session *session, const side *states) {
     FILE *file = fopen(path, "rb");
-    if (!file && errno != ENOENT) stop(FAILED, "cannot read %s: %s", path, strerror(errno));
-    if (file && !fill(states, count, file)) stop(FAILED, "%s is not this program's state", path);
+    if (!file && errno == ENOENT) return;
+    if (!file) stop(FAILED, "cannot read %s: %s", path, strerror(errno));
+    if (!fill(states->whole, states->count, file))
+        stop(FAILED, "%s is not this program's state", path);
+    check(nnconv_set_state(session, states->whole, &error));
 }
 
 static double milliseconds(void) {
@@ -253,11 +271,20 @@ static void print_duration(uint64_t duration) {
     else printf("\t%.4f", (double)duration / 1e6);
 }
 
+/* All that the runs of one entry need. */
+typedef struct {
+    const nnconv_program *entry;
+    nnconv_session *session;
+    side inputs, noise, outputs;
+} stream;
+
 /* Prints the whole call's time, then the runtime's own: on the hardware, and in the driver. */
-static void timed_run(const char *label, nnconv_session *session, const nnconv_buffer *inputs,
-                      const nnconv_buffer *outputs) {
+static void timed_run(const char *label, const stream *runs, size_t frame) {
+    nnconv_session *session = runs->session;
+    const nnconv_buffer *inputs = frame_of(&runs->inputs, frame);
+    const nnconv_buffer *noise = runs->noise.count ? frame_of(&runs->noise, frame) : NULL;
     const double start = milliseconds();
-    check(nnconv_run(session, inputs, outputs, &error));
+    check(nnconv_run_entry(session, runs->entry, inputs, noise, runs->outputs.frame, &error));
     if (!label) return;
     printf("%s\t%.4f", label, milliseconds() - start);
     print_duration(nnconv_last_timing(session).on_hardware_ns);
@@ -271,31 +298,69 @@ static void print_ignored(nnconv_session *session) {
         fprintf(stderr, "nnconv-run: %s is ignored: this NNAPI is too old for it\n", name);
 }
 
-static void run(const request *job, const nnconv_program *program) {
-    const side inputs =
-        allocate_side(program, nnconv_input_count(program), job->frames, nnconv_input);
-    const side outputs =
-        allocate_side(program, nnconv_output_count(program), job->frames, nnconv_output);
-    nnconv_session *session;
-    uint32_t state_count;
-    read_inputs(job, program, &inputs);
+/* Adds the last run's outputs to those before, each at the size that the run gave it. */
+static void keep_outputs(const stream *runs) {
+    for (uint32_t index = 0; index < runs->outputs.count; index++) {
+        const nnconv_port *port = nnconv_last_output(runs->session, index);
+        nnconv_buffer *kept = &runs->outputs.whole[index];
+        memcpy((char *)kept->data + kept->size, runs->outputs.frame[index].data, port->size);
+        kept->size += port->size;
+        if (!port->varying_axes) continue;
+        printf("shape\t%u", (unsigned)index);
+        for (uint32_t axis = 0; axis < port->rank; axis++)
+            printf("\t%u", (unsigned)port->shape[axis]);
+        printf("\n");
+    }
+}
+
+static stream read_stream(const request *job, const nnconv_program *entry) {
+    stream runs = {entry,
+                   NULL,
+                   allocate_side(entry, nnconv_input, job->frames),
+                   {0, NULL, NULL},
+                   allocate_side(entry, nnconv_output, job->frames)};
+    if (job->noise_count) runs.noise = allocate_side(entry, nnconv_noise, job->frames);
+    if (job->input_count != runs.inputs.count)
+        stop(FAILED, "the program takes %u input files, but got %u", (unsigned)runs.inputs.count,
+             (unsigned)job->input_count);
+    if (job->noise_count != runs.noise.count)
+        stop(FAILED, "the program takes %u files of noise or none, but got %u",
+             (unsigned)runs.noise.count, (unsigned)job->noise_count);
+    read_inputs(job->inputs, entry, nnconv_input, &runs.inputs);
+    read_inputs(job->noise, entry, nnconv_noise, &runs.noise);
+    for (uint32_t index = 0; index < runs.outputs.count; index++) {
+        runs.outputs.frame[index].data = allocate(runs.outputs.frame[index].size, 1);
+        runs.outputs.whole[index].size = 0;
+    }
+    return runs;
+}
+
+static void run(const request *job, const nnconv_program *entry) {
+    const side states = allocate_side(entry, nnconv_state_port, job->state ? 1 : 0);
+    stream runs = read_stream(job, entry);
     const double start = milliseconds();
-    check(nnconv_session_create(program, &job->options, &session, &error));
+    check(nnconv_session_create(entry, &job->options, &runs.session, &error));
+    check(nnconv_compile(runs.session, entry, &error));
     if (job->timed_runs) printf("compile\t%.4f\n", milliseconds() - start);
-    print_ignored(session);
-    nnconv_buffer *states = states_of(session, &state_count);
-    if (job->state) read_state(job->state, states, state_count);
-    for (size_t frame = 0; frame < job->frames; frame++)
-        timed_run(job->timed_runs ? "warm-up" : NULL, session, frame_of(&inputs, frame),
-                  frame_of(&outputs, frame));
-    if (job->folder) write_outputs(job->folder, outputs.whole, outputs.count);
-    if (job->state) write_file(job->state, states, state_count);
-    for (size_t left = job->timed_runs; left; left--)
-        timed_run("run", session, frame_of(&inputs, 0), frame_of(&outputs, 0));
-    nnconv_session_free(session);
-    free(states);
-    free_side(&inputs);
-    free_side(&outputs);
+    print_ignored(runs.session);
+    if (job->state) read_state(job->state, runs.session, &states);
+    for (size_t frame = 0; frame < job->frames; frame++) {
+        timed_run(job->timed_runs ? "warm-up" : NULL, &runs, frame);
+        keep_outputs(&runs);
+    }
+    if (job->folder) write_outputs(job->folder, runs.outputs.whole, runs.outputs.count);
+    if (job->state) {
+        check(nnconv_get_state(runs.session, states.whole, &error));
+        write_file(job->state, states.whole, states.count);
+    }
+    for (size_t left = job->timed_runs; left; left--) timed_run("run", &runs, 0);
+    nnconv_session_free(runs.session);
+    for (uint32_t index = 0; index < runs.outputs.count; index++)
+        free(runs.outputs.frame[index].data);
+    free_side(&states);
+    free_side(&runs.inputs);
+    free_side(&runs.noise);
+    free_side(&runs.outputs);
 }
 
 /* ---- Devices ---- */
@@ -313,11 +378,12 @@ static void print_refused(const nnconv_program *program, const nnconv_options *o
     free(supported);
 }
 
-static void list_devices(nnconv_options options, const nnconv_program *program) {
+/* Those of the name `only`, or all for NULL. */
+static void list_devices(nnconv_options options, const char *only, const nnconv_program *program) {
     static const char *const TYPES[] = {"unknown", "other", "cpu", "gpu", "accelerator"};
     nnconv_device devices[MOST_DEVICES];
-    const char *only = options.device;
     uint32_t count;
+    options.devices = NULL;
     check(nnconv_list_devices(&options, devices, MOST_DEVICES, &count, &error));
     for (uint32_t index = 0; index < count && index < MOST_DEVICES; index++) {
         const nnconv_device *device = &devices[index];
@@ -336,9 +402,16 @@ int main(int count, char **arguments) {
     const request job = parse_arguments(count, arguments);
     nnconv_program *program = NULL;
     if (job.program) check(nnconv_open_path(job.program, &program, &error));
-    if (job.list_devices) list_devices(job.options, program);
-    else run(&job, program);
+    const nnconv_program *entry = program;
+    if (program && job.entry) check(nnconv_find_entry(program, job.entry, &entry, &error));
+    if (!job.list_devices) run(&job, entry);
+    else if (!job.device_count) list_devices(job.options, NULL, entry);
+    else
+        for (uint32_t index = 0; index < job.device_count; index++)
+            list_devices(job.options, job.devices[index], entry);
     nnconv_close(program);
     free(job.inputs);
+    free(job.noise);
+    free(job.devices);
     return 0;
 }

@@ -24,6 +24,7 @@ public final class Client {
         withArrays();
         withBuffers();
         withLoopsAndNames();
+        withEntries();
         Options old = new Options().library(new File(folder, "old/libneuralnetworks.so").getPath());
         old.priority(Options.Priority.HIGH).cacheDir(folder);
         try (Session session = Session.open(new File(folder, "dense.nnapi"), old)) {
@@ -97,6 +98,34 @@ public final class Client {
             times[0] = 1 << 30;
             print("timeout", failure(() -> session.run(values)));
         }
+    }
+
+    private static void withEntries() {
+        Options options = new Options().seed(7).devices("nnconv-reference", "nnconv-reference");
+        try (Session session = Session.open(new File(folder, "entries.nnapi"), options)) {
+            print("entries", "\"" + session.getEntries() + "\"");
+            print("drawn", session.run(Map.of("gain", new float[] {1})).get("normal"));
+            float[] noise = {1, 2, 3, 4, 5};
+            print("fed", session.run(Map.of("gain", new float[] {2}, "n", noise)).get("normal"));
+            float[] x = {-3, -2, -1, 0, 1, 2, 3, 4};
+            print("added", session.run("add", Map.of("x", x)).get("y"));
+            print("pair", session.run(Map.of("x", new float[16])).get("y"));
+            print("state", session.getState().get("total"));
+            session.setState(Map.of("total", new float[] {0, 1, 2, 3, 4, 5}));
+            Map<String, Object> wrong = Map.of("total", new float[6], "calls", new float[2]);
+            print("wrong-state", failure(() -> session.setState(wrong)));
+            print("part", session.run(cut(2, 1)).get("part"));
+            print("part-shape", session.getLastOutput("part").getShape());
+            print("varies", session.getOutputs("cut").get(0).varies(1));
+            print("exceeded", failure(() -> session.run(cut(4, 1))));
+            print("no-entry", failure(() -> session.compile("ad")));
+            print("no-fit", failure(() -> session.run(Map.of("x", new float[3]))));
+        }
+    }
+
+    private static Map<String, Object> cut(long rows, long columns) {
+        return Map.of(
+                "rows", new long[] {rows}, "past", new float[0], "columns", new long[] {columns});
     }
 
     private static Map<String, Object> with(String name, Object value) {

@@ -9,6 +9,8 @@
 #define TO_JAVA(pointer) ((jlong)(intptr_t)(pointer))
 #define FROM_JAVA(handle) ((void *)(intptr_t)(handle))
 
+static const nnconv_error NO_MEMORY = {NNCONV_SYSTEM_FAILED, 0, "out of memory"};
+
 static jbyteArray new_bytes(JNIEnv *env, const void *data, size_t size) {
     const jbyteArray bytes = (*env)->NewByteArray(env, (jsize)size);
     if (bytes) (*env)->SetByteArrayRegion(env, bytes, 0, (jsize)size, data);
@@ -74,20 +76,38 @@ METHOD(jlong, openMemory)(JNIEnv *env, jclass owner, jobject direct) {
     return TO_JAVA(program);
 }
 
-METHOD(jobject, port)(JNIEnv *env, jclass owner, jlong program, jboolean is_input, jint index) {
-    const nnconv_port *port =
-        (is_input ? nnconv_input : nnconv_output)(FROM_JAVA(program), (uint32_t)index);
-    (void)owner;
+static jobject new_port(JNIEnv *env, const nnconv_port *port) {
     const jbyteArray name = port ? new_bytes(env, port->name, strlen(port->name)) : NULL;
     const jintArray shape = name ? (*env)->NewIntArray(env, (jsize)port->rank) : NULL;
     if (!shape) return NULL;
     (*env)->SetIntArrayRegion(env, shape, 0, (jsize)port->rank, (const jint *)port->shape);
-    const jvalue arguments[] = {{.l = name},
-                                {.i = (jint)port->type},
-                                {.l = shape},
-                                {.f = port->scale},
-                                {.i = port->zero_point}};
-    return new_object(env, "nnconv/android/Port", "([BI[IFI)V", arguments);
+    const jvalue arguments[] = {
+        {.l = name},        {.i = (jint)port->type}, {.l = shape},
+        {.f = port->scale}, {.i = port->zero_point}, {.j = (jlong)port->varying_axes}};
+    return new_object(env, "nnconv/android/Port", "([BI[IFIJ)V", arguments);
+}
+
+METHOD(jobject, port)(JNIEnv *env, jclass owner, jlong entry, jint kind, jint index) {
+    static const nnconv_port *(*const GETTERS[])(const nnconv_program *, uint32_t) = {
+        nnconv_input, nnconv_noise, nnconv_output, nnconv_state_port};
+    (void)owner;
+    return new_port(env, GETTERS[kind](FROM_JAVA(entry), (uint32_t)index));
+}
+
+METHOD(jobject, lastOutput)(JNIEnv *env, jclass owner, jlong session, jint index) {
+    (void)owner;
+    return new_port(env, nnconv_last_output(FROM_JAVA(session), (uint32_t)index));
+}
+
+METHOD(jlong, entry)(JNIEnv *env, jclass owner, jlong program, jint index) {
+    (void)env, (void)owner;
+    return TO_JAVA(nnconv_entry(FROM_JAVA(program), (uint32_t)index));
+}
+
+METHOD(jbyteArray, entryName)(JNIEnv *env, jclass owner, jlong entry) {
+    const char *name = nnconv_entry_name(FROM_JAVA(entry));
+    (void)owner;
+    return new_bytes(env, name, strlen(name));
 }
 
 METHOD(jobject, device)(JNIEnv *env, jclass owner, jint index) {
@@ -114,13 +134,20 @@ METHOD(jbyteArray, metadata)(JNIEnv *env, jclass owner, jlong program, jbyteArra
     return content ? new_bytes(env, content, size) : NULL;
 }
 
+/* `devices` holds its names one after another, each with its NUL. */
 METHOD(jlong, createSession)(JNIEnv *env, jclass owner, jlong program, jbyteArray library,
-                             jbyteArray device, jbyteArray cache_dir, jint preference,
-                             jint priority, jlong compile_timeout, jlong timeout,
-                             jlong loop_timeout, jboolean relax_float16, jboolean burst) {
+                             jbyteArray devices, jint device_count, jbyteArray cache_dir,
+                             jint preference, jint priority, jlong compile_timeout, jlong timeout,
+                             jlong loop_timeout, jlong seed, jboolean relax_float16,
+                             jboolean burst) {
+    const char *names = borrow(env, devices), *name = names;
+    const char **list = calloc((size_t)device_count + 1, sizeof *list);
+    for (jint index = 0; list && name && index < device_count; index++, name += strlen(name) + 1)
+        list[index] = name;
     const nnconv_options options = {
         .library = borrow(env, library),
-        .device = borrow(env, device),
+        .devices = list,
+        .seed = (uint64_t)seed,
         .cache_dir = borrow(env, cache_dir),
         .preference = (nnconv_preference)preference,
         .priority = (nnconv_priority)priority,
@@ -133,11 +160,16 @@ METHOD(jlong, createSession)(JNIEnv *env, jclass owner, jlong program, jbyteArra
     nnconv_session *session = NULL;
     nnconv_error error;
     (void)owner;
-    if (!(*env)->ExceptionCheck(env))
-        throw_if(env, nnconv_session_create(FROM_JAVA(program), &options, &session, &error),
+    if (!(*env)->ExceptionCheck(env)) {
+        error = NO_MEMORY;
+        throw_if(env,
+                 list ? nnconv_session_create(FROM_JAVA(program), &options, &session, &error)
+                      : error.status,
                  &error);
+    }
+    free(list);
     give_back(env, library, options.library);
-    give_back(env, device, options.device);
+    give_back(env, devices, names);
     give_back(env, cache_dir, options.cache_dir);
     return TO_JAVA(session);
 }
@@ -148,19 +180,48 @@ METHOD(jstring, ignoredOption)(JNIEnv *env, jclass owner, jlong session, jint in
     return name ? (*env)->NewStringUTF(env, name) : NULL;
 }
 
-METHOD(void, run)(JNIEnv *env, jclass owner, jlong session, jobjectArray directs,
-                  jint input_count) {
+METHOD(void, compile)(JNIEnv *env, jclass owner, jlong session, jlong entry) {
+    nnconv_error error;
+    (void)owner;
+    throw_if(env, nnconv_compile(FROM_JAVA(session), FROM_JAVA(entry), &error), &error);
+}
+
+/* The caller frees them. A null buffer has no data. */
+static nnconv_buffer *buffers_of(JNIEnv *env, jobjectArray directs) {
     const jsize count = (*env)->GetArrayLength(env, directs);
     nnconv_buffer *buffers = calloc((size_t)count + 1, sizeof *buffers);
-    nnconv_error error = {NNCONV_SYSTEM_FAILED, 0, "out of memory"};
-    nnconv_status status = error.status;
-    (void)owner;
     for (jsize index = 0; buffers && index < count; index++) {
         const jobject direct = (*env)->GetObjectArrayElement(env, directs, index);
-        buffers[index] = memory_of(env, direct);
+        if (direct) buffers[index] = memory_of(env, direct);
         (*env)->DeleteLocalRef(env, direct);
     }
-    if (buffers) status = nnconv_run(FROM_JAVA(session), buffers, buffers + input_count, &error);
+    return buffers;
+}
+
+METHOD(void, run)(JNIEnv *env, jclass owner, jlong session, jlong entry, jobjectArray inputs,
+                  jobjectArray noise, jobjectArray outputs) {
+    nnconv_buffer *taken = buffers_of(env, inputs), *fed = buffers_of(env, noise),
+                  *given = buffers_of(env, outputs);
+    nnconv_error error = NO_MEMORY;
+    nnconv_status status = error.status;
+    (void)owner;
+    if (taken && fed && given)
+        status = nnconv_run_entry(FROM_JAVA(session), FROM_JAVA(entry), taken, fed, given, &error);
+    free(taken);
+    free(fed);
+    free(given);
+    throw_if(env, status, &error);
+}
+
+METHOD(void, copyState)(JNIEnv *env, jclass owner, jlong session, jobjectArray states,
+                        jboolean inward) {
+    nnconv_buffer *buffers = buffers_of(env, states);
+    nnconv_error error = NO_MEMORY;
+    nnconv_status status = error.status;
+    (void)owner;
+    if (buffers)
+        status =
+            (inward ? nnconv_set_state : nnconv_get_state)(FROM_JAVA(session), buffers, &error);
     free(buffers);
     throw_if(env, status, &error);
 }

@@ -22,7 +22,15 @@ final class Native {
     static native long openMemory(ByteBuffer direct);
 
     /** Null past the last one. */
-    static native Port port(long program, boolean isInput, int index);
+    static native Port port(long entry, int kind, int index);
+
+    /** 0 past the last one. */
+    static native long entry(long program, int index);
+
+    static native byte[] entryName(long entry);
+
+    /** Null unless the last run succeeded. */
+    static native Port lastOutput(long session, int index);
 
     /** Null past the last one. */
     static native Device device(int index);
@@ -32,21 +40,28 @@ final class Native {
     static native long createSession(
             long program,
             byte[] library,
-            byte[] device,
+            byte[] devices,
+            int deviceCount,
             byte[] cacheDir,
             int preference,
             int priority,
             long compileTimeout,
             long timeout,
             long loopTimeout,
+            long seed,
             boolean relaxFloat16,
             boolean burst);
 
     /** Null past the last one. */
     static native String ignoredOption(long session, int index);
 
-    /** Takes a direct buffer for each input, and then for each output. */
-    static native void run(long session, ByteBuffer[] buffers, int inputCount);
+    static native void compile(long session, long entry);
+
+    /** Takes direct buffers. One for noise may be null. */
+    static native void run(
+            long session, long entry, ByteBuffer[] inputs, ByteBuffer[] noise, ByteBuffer[] outputs);
+
+    static native void copyState(long session, ByteBuffer[] states, boolean inward);
 
     static native void reset(long session);
 

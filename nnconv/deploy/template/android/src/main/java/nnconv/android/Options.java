@@ -5,7 +5,7 @@ import java.time.Duration;
 
 /**
  * How a {@link Session} compiles and runs. An option that NNAPI is too old for is left out, except
- * the device; {@link Session#getIgnoredOptions} names it.
+ * the devices; {@link Session#getIgnoredOptions} names it.
  */
 public final class Options {
     public enum Preference { LOW_POWER, FAST_SINGLE_ANSWER, SUSTAINED_SPEED }
@@ -13,13 +13,14 @@ public final class Options {
     public enum Priority { LOW, MEDIUM, HIGH }
 
     private String library;
-    private String device;
+    private String[] devices = {};
     private String cacheDir;
     private int preference;
     private int priority;
     private long compileTimeout;
     private long timeout;
     private long loopTimeout;
+    private long seed;
     private boolean relaxFloat16;
     private boolean burst = true;
 
@@ -31,7 +32,18 @@ public final class Options {
 
     /** This device alone, with no fallback to the CPU; null lets NNAPI choose. API level 29. */
     public Options device(String name) {
-        device = name;
+        return name == null ? devices() : devices(name);
+    }
+
+    /** These devices and no other, such as an NPU and then "nnapi-reference". API level 29. */
+    public Options devices(String... names) {
+        devices = names.clone();
+        return this;
+    }
+
+    /** Of the noise that random operators get. */
+    public Options seed(long value) {
+        seed = value;
         return this;
     }
 
@@ -93,13 +105,15 @@ public final class Options {
         return Native.createSession(
                 program,
                 Native.cString(library),
-                Native.cString(device),
+                Native.cString(String.join("\0", devices)),
+                devices.length,
                 Native.cString(cacheDir),
                 preference,
                 priority,
                 compileTimeout,
                 timeout,
                 loopTimeout,
+                seed,
                 relaxFloat16,
                 burst);
     }

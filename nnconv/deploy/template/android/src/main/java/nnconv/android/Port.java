@@ -34,13 +34,15 @@ public final class Port {
     private final int[] shape;
     private final float scale;
     private final int zeroPoint;
+    private final long varyingAxes;
 
-    Port(byte[] name, int type, int[] shape, float scale, int zeroPoint) {
+    Port(byte[] name, int type, int[] shape, float scale, int zeroPoint, long varyingAxes) {
         this.name = new String(name, StandardCharsets.UTF_8);
         this.type = Type.values()[type];
         this.shape = shape;
         this.scale = scale;
         this.zeroPoint = zeroPoint;
+        this.varyingAxes = varyingAxes;
     }
 
     public String getName() {
@@ -53,6 +55,11 @@ public final class Port {
 
     public int[] getShape() {
         return shape.clone();
+    }
+
+    /** Whether the shape is only a bound on this axis; see {@link Session#getLastOutput}. */
+    public boolean varies(int axis) {
+        return (varyingAxes >>> axis & 1) != 0;
     }
 
     /** 0 unless it is quantized. */

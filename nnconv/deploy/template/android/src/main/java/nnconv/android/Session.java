@@ -1,9 +1,10 @@
 package nnconv.android;
 
 import java.io.File;
+import java.lang.reflect.Array;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -19,11 +20,27 @@ import java.util.Map;
  *
  * <p>A value is a flat array of its port's type, or the remaining bytes of a ByteBuffer in native
  * byte order. No buffer's position is moved. Threads may share a session, and take turns.
+ *
+ * <p>A program's only entry is compiled at once, and one of several on first use.
  */
 public final class Session implements AutoCloseable {
-    private final List<Port> inputs;
-    private final List<Port> outputs;
-    private final List<Slot> slots = new ArrayList<>();
+    private static final class Entry {
+        final long handle;
+        final Ports inputs;
+        final Ports noise;
+        final Ports outputs;
+
+        Entry(long handle) {
+            this.handle = handle;
+            inputs = new Ports(handle, Ports.Kind.INPUTS);
+            noise = new Ports(handle, Ports.Kind.NOISE);
+            outputs = new Ports(handle, Ports.Kind.OUTPUTS);
+        }
+    }
+
+    private final Map<String, Entry> entries = new LinkedHashMap<>();
+    private final Entry first;
+    private final Ports states;
     private long program;
     private long session;
     // Native code reads the weights from it, so it must not be collected.
@@ -33,8 +50,13 @@ public final class Session implements AutoCloseable {
         this.program = program;
         this.memory = memory;
         try {
-            inputs = readPorts(true);
-            outputs = readPorts(false);
+            long handle;
+            for (int index = 0; (handle = Native.entry(program, index)) != 0; index++) {
+                String name = new String(Native.entryName(handle), StandardCharsets.UTF_8);
+                entries.put(name, new Entry(handle));
+            }
+            first = entries.values().iterator().next();
+            states = new Ports(program, Ports.Kind.STATES);
             session = options.createSession(program);
         } catch (RuntimeException | Error failure) {
             close();
@@ -64,14 +86,37 @@ public final class Session implements AutoCloseable {
         return new Session(Native.openMemory(direct), direct, options);
     }
 
-    /** In the source's order. */
-    public List<Port> getInputs() {
-        return inputs;
+    /** The names of the entry points, which share the weights and the state. */
+    public List<String> getEntries() {
+        return new ArrayList<>(entries.keySet());
     }
 
-    /** In the source's order. */
+    /** Of the first entry, in the source's order. */
+    public List<Port> getInputs() {
+        return first.inputs.list;
+    }
+
+    public List<Port> getInputs(String entry) {
+        return named(entry).inputs.list;
+    }
+
+    /** Of the first entry, in the source's order. */
     public List<Port> getOutputs() {
-        return outputs;
+        return first.outputs.list;
+    }
+
+    public List<Port> getOutputs(String entry) {
+        return named(entry).outputs.list;
+    }
+
+    /** The hidden inputs that are filled with noise, unless a run's inputs name them. */
+    public List<Port> getNoise(String entry) {
+        return named(entry).noise.list;
+    }
+
+    /** What {@link #getState} gives. */
+    public List<Port> getStatePorts() {
+        return states.list;
     }
 
     /** The options that were set and that NNAPI is too old for, by their names in nnconv.h. */
@@ -90,40 +135,68 @@ public final class Session implements AutoCloseable {
         return Native.metadata(program, Native.cString(name));
     }
 
-    /** Gives a new array for each output, in the source's order. */
-    public synchronized Map<String, Object> run(Map<String, ?> inputValues) {
-        Map<String, Object> results = new LinkedHashMap<>();
-        for (Slot slot : slots.subList(inputs.size(), slots.size())) {
-            results.put(slot.port.getName(), slot.newArray());
-        }
-        run(inputValues, results);
-        return results;
-    }
-
-    /** Fills the caller's array or buffer for each output. */
-    public synchronized void run(Map<String, ?> inputValues, Map<String, ?> outputValues) {
+    /** Compile an entry now, so that its first run need not. */
+    public synchronized void compile(String entry) {
         requireOpen();
-        requireNames("inputs", inputs, inputValues);
-        requireNames("outputs", outputs, outputValues);
-        ByteBuffer[] buffers = new ByteBuffer[slots.size()];
-        for (int index = 0; index < buffers.length; index++) {
-            Slot slot = slots.get(index);
-            String name = slot.port.getName();
-            buffers[index] = index < inputs.size()
-                    ? slot.input(inputValues.get(name))
-                    : slot.output(outputValues.get(name));
-        }
-        Native.run(session, buffers, inputs.size());
-        for (int index = inputs.size(); index < buffers.length; index++) {
-            Slot slot = slots.get(index);
-            slot.deliver(buffers[index], outputValues.get(slot.port.getName()));
-        }
+        Native.compile(session, named(entry).handle);
     }
 
-    /** Go back to the initial state, if the model keeps any. */
+    /** Runs the entry that the inputs' names and sizes fit. */
+    public synchronized Map<String, Object> run(Map<String, ?> inputValues) {
+        return run(fitting(inputValues), inputValues);
+    }
+
+    /** Gives a new array for each output, in the source's order, and of the size that it has. */
+    public synchronized Map<String, Object> run(String entry, Map<String, ?> inputValues) {
+        return run(named(entry), inputValues);
+    }
+
+    /** Runs the entry that the inputs' names and sizes fit. */
+    public synchronized void run(Map<String, ?> inputValues, Map<String, ?> outputValues) {
+        run(fitting(inputValues), inputValues, outputValues);
+    }
+
+    /** Fills the caller's array or buffer for each output, from its start. */
+    public synchronized void run(
+            String entry, Map<String, ?> inputValues, Map<String, ?> outputValues) {
+        run(named(entry), inputValues, outputValues);
+    }
+
+    /** An output with the shape that the last run gave it. */
+    public synchronized Port getLastOutput(String name) {
+        requireOpen();
+        Port port;
+        for (int index = 0; (port = Native.lastOutput(session, index)) != null; index++) {
+            if (port.getName().equals(name)) {
+                return port;
+            }
+        }
+        throw new NnconvException("the last run gave no output '" + name + "'");
+    }
+
+    /** Go back to the initial state, and to the start of the noise. */
     public synchronized void reset() {
         requireOpen();
         Native.reset(session);
+    }
+
+    /** A new array for each state, in the source's layout. */
+    public synchronized Map<String, Object> getState() {
+        requireOpen();
+        Map<String, Object> values = states.newArrays();
+        ByteBuffer[] buffers = states.outputs(values);
+        Native.copyState(session, buffers, false);
+        states.deliver(buffers, values);
+        return values;
+    }
+
+    /** Replace the named states, and leave the others. If one is wrong, none is changed. */
+    public synchronized void setState(Map<String, ?> values) {
+        requireOpen();
+        if (!states.slots.keySet().containsAll(values.keySet())) {
+            throw new NnconvException("the states are " + states + ", not " + values.keySet());
+        }
+        Native.copyState(session, states.inputs(values), true);
     }
 
     @Override
@@ -134,18 +207,61 @@ public final class Session implements AutoCloseable {
         memory = null;
     }
 
-    private List<Port> readPorts(boolean isInput) {
-        List<Port> ports = new ArrayList<>();
-        for (Port port; (port = Native.port(program, isInput, ports.size())) != null; ) {
-            ports.add(port);
-            slots.add(new Slot(port));
+    private Map<String, Object> run(Entry entry, Map<String, ?> inputValues) {
+        Map<String, Object> results = entry.outputs.newArrays();
+        run(entry, inputValues, results);
+        int index = 0;
+        for (Map.Entry<String, Object> result : results.entrySet()) {
+            Port port = Native.lastOutput(session, index++);
+            if (port.getElementCount() < Array.getLength(result.getValue())) {
+                Object trimmed = new Slot(port).newArray();
+                System.arraycopy(result.getValue(), 0, trimmed, 0, port.getElementCount());
+                result.setValue(trimmed);
+            }
         }
-        return Collections.unmodifiableList(ports);
+        return results;
     }
 
-    private static void requireNames(String side, List<Port> ports, Map<String, ?> values) {
-        if (values.size() != ports.size()
-                || !ports.stream().allMatch(port -> values.containsKey(port.getName()))) {
+    private void run(Entry entry, Map<String, ?> inputValues, Map<String, ?> outputValues) {
+        requireOpen();
+        requireNames("inputs", entry.inputs, entry.noise, inputValues);
+        requireNames("outputs", entry.outputs, entry.outputs, outputValues);
+        ByteBuffer[] inputs = entry.inputs.inputs(inputValues);
+        ByteBuffer[] outputs = entry.outputs.outputs(outputValues);
+        Native.run(session, entry.handle, inputs, entry.noise.inputs(inputValues), outputs);
+        entry.outputs.deliver(outputs, outputValues);
+    }
+
+    private Entry named(String name) {
+        if (!entries.containsKey(name)) {
+            throw new NnconvException(
+                    "there is no entry '" + name + "'; the entries are " + entries.keySet());
+        }
+        return entries.get(name);
+    }
+
+    private Entry fitting(Map<String, ?> values) {
+        if (entries.size() == 1) {
+            return first;
+        }
+        List<String> names = new ArrayList<>();
+        entries.forEach((name, entry) -> {
+            if (entry.inputs.areNamedBy(values, entry.noise) && entry.inputs.fit(values)) {
+                names.add(name);
+            }
+        });
+        if (names.size() > 1) {
+            throw new NnconvException("the inputs fit several entries, so name one: " + names);
+        } else if (names.isEmpty()) {
+            entries.forEach((name, entry) -> names.add(name + " takes " + entry.inputs));
+            throw new NnconvException("the inputs fit no entry: " + String.join("; ", names));
+        }
+        return entries.get(names.get(0));
+    }
+
+    private static void requireNames(
+            String side, Ports ports, Ports optional, Map<String, ?> values) {
+        if (!ports.areNamedBy(values, optional)) {
             throw new NnconvException("the " + side + " are " + ports + ", not " + values.keySet());
         }
     }

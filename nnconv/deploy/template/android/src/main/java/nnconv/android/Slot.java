@@ -17,6 +17,14 @@ final class Slot {
         return Array.newInstance(port.getType().element, port.getElementCount());
     }
 
+    boolean hasSizeOf(Object value) {
+        if (value instanceof ByteBuffer) {
+            return ((ByteBuffer) value).remaining() == port.getByteCount();
+        }
+        return value != null && value.getClass().isArray()
+                && Array.getLength(value) == port.getElementCount();
+    }
+
     /** A direct buffer that holds the input. */
     ByteBuffer input(Object value) {
         ByteBuffer direct = directFor(value);
