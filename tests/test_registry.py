@@ -6,7 +6,7 @@ from nnconv.frontends.tflite import operators as tflite_operators  # noqa: F401
 from nnconv.frontends.tflite import registry as tflite
 from nnconv.ir import ops
 from nnconv.lowering.calls.context import calls
-from nnconv.lowering.expansions.legalizer import reduces_rank
+from nnconv.lowering.expansions.registry import reduces_rank
 from nnconv.runtime.kernels.registry import kernel
 from nnconv.spec.enums import Op
 

@@ -6,6 +6,7 @@ from nnconv.ir import ops
 from nnconv.ir.value import Value
 from nnconv.lowering.storage import EXACT_IN_FLOAT, EXACT_IN_INT, Holdings, Storage
 from nnconv.lowering.target import FLOAT, INT
+from nnconv.lowering.writer import DATA, Step
 from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import OperandType
 
@@ -46,4 +47,4 @@ def _from_float(storage: Storage, x: Value, y: Value, fits: bool) -> None:
 def _convert(storage: Storage, x: Value, old: OperandCode, y: Value, new: OperandCode) -> None:
     shape = storage.any_type(x).shape
     index = storage.fetch(x, OperandType(old, shape))
-    storage.put(y, storage.writer.add(Op.CAST, [index], OperandType(new, shape)))
+    storage.put(y, storage.follow(index, [[Step(Op.CAST, [DATA], OperandType(new, shape))]]))

@@ -9,15 +9,19 @@ from nnconv.ir.axes import unbroadcast
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I8, I32, U8, Array, Quant, Shape
 from nnconv.ir.value import Value
-from nnconv.lowering.target import HALF, INT, PER_CHANNEL, UNSIGNED, Target, scalar
+from nnconv.lowering.target import HALF, INT, PER_CHANNEL, Target
 from nnconv.spec.checks import Violation
 from nnconv.spec.enums import OperandCode
-from nnconv.spec.graph import Operand, OperandType
+from nnconv.spec.graph import DTYPES, Operand, OperandType
 
 _INT32 = np.iinfo(I32)
 _GRID_OF_ZERO = Quant.of(U8, 2**-20)  # an addition works at the coarser scale of its terms
 _SCALES_BY_FILTER = "per-channel weights must have their scales on the output's channels"
 _LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+def scalar(number: float, code: OperandCode = OperandCode.INT32) -> Operand:
+    return Operand(OperandType(code), np.array(number, DTYPES[code]))
 
 
 @lru_cache(maxsize=4096, typed=True)
@@ -104,6 +108,5 @@ def quantized_bias(bias: Value, x: OperandType, weights: OperandType) -> Operand
 
 
 def zero_beside(type: OperandType) -> Operand:
-    """A real 0, to add to an 8-bit tensor that only needs rescaling."""
-    dtype = U8 if type.code is UNSIGNED else I8
-    return Operand(type._replace(shape=(1,)), np.full(1, type.zero_point, dtype))
+    """A real 0 of a tensor's type."""
+    return Operand(type._replace(shape=(1,)), np.full(1, type.zero_point, type.dtype))

@@ -11,15 +11,16 @@ from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Graph, Node, Origin
 from nnconv.ir.value import Value
 from nnconv.lowering.casts import write_cast, write_fake_quantize
-from nnconv.lowering.control_flow import write_control_flow
-from nnconv.lowering.eight_bit import prepare_eight_bit
+from nnconv.lowering.eight_bit.preparation import prepare_eight_bit
 from nnconv.lowering.precision import Precision
+from nnconv.lowering.ranges import input_bounds
 from nnconv.lowering.selection import Selector
-from nnconv.lowering.storage import Holdings, Storage
+from nnconv.lowering.storage import Holdings, Storage, natural_code, operand_shape
 from nnconv.lowering.target import Target
 from nnconv.lowering.writer import ModelWriter
 from nnconv.program.model import Provenance, SourceTensor
-from nnconv.spec.checks import Violation
+from nnconv.spec.checks import Violation, first_level
+from nnconv.spec.enums import Op, OperandCode
 from nnconv.spec.graph import Model, Operand, OperandType
 from nnconv.spec.partitioning import starts_on_constants
 
@@ -84,14 +85,42 @@ class Emitter:
         elif node.op is ops.cast:
             write_cast(self.storage, node.inputs[0], node.output, node.attrs["fits"])
         elif node.op is ops.if_ or node.op is ops.while_:
-            write_control_flow(self, node)
+            self._write_control_flow(node)
         elif node.op is ops.opaque:
             self.storage.stand_in_for(node.outputs)
         else:
             self._selector.write(node)
 
-    def nested(self, body: Graph) -> "Emitter":
-        return Emitter(body, self.target, self.precision, self.provenance, self.diagnostics)
+    def _write_control_flow(self, node: Node) -> None:
+        storage, writer, blockers = self.storage, self.writer, self.diagnostics.blockers
+        op = Op.IF if node.op is ops.if_ else Op.WHILE
+        if not self.target.has(op):
+            found = "its condition depends on the model's inputs"
+            raise Refusal(f"{op.name} needs API level {first_level(op):d}", found)
+        known = len(blockers)
+        kind = OperandType(OperandCode.MODEL)
+        bodies = [Operand(kind, model=self._body(graph)) for graph in node.attrs.values()]
+        if len(blockers) > known:
+            storage.stand_in_for(node.outputs)
+            return
+        indices = [storage.fetch(x, _plain_type(x)) for x in node.inputs]
+        at = 1 if op is Op.IF else 0  # IF takes its condition first
+        indices[at:at] = map(writer.constant, bodies)
+        types = [_plain_type(y) for y in node.outputs]
+        level = self.target.check(op, [writer.operands[index] for index in indices], types)
+        for y, index in zip(node.outputs, writer.append(op, indices, types, level), strict=True):
+            storage.put(y, index)
+
+    def _body(self, graph: Graph) -> Model:
+        inner = Emitter(graph, self.target, self.precision, self.provenance, self.diagnostics)
+        inputs = [inner.storage.fetch(t.value, _plain_type(t.value)) for t in inner.graph.inputs]
+        inner.write_nodes()
+        for terminal in inner.graph.outputs:
+            with inner.blaming(self.writer.origin):
+                inner.output(terminal.value, _plain_type(terminal.value))
+        input_bounds(inner.graph, inner.storage.limits, self.diagnostics, can_check=False)
+        self.writer.level = max(self.writer.level, inner.writer.level)
+        return inner.finish(inputs, is_body=True)
 
     def entry(self, value: Value) -> int:
         """The operand of an input, which even an unused one must have."""
@@ -123,3 +152,8 @@ class Emitter:
                 tensors[next(iter(holdings.operands.values()))] = SourceTensor(*value.alias)
         self.provenance[model] = Provenance(tuple(writer.layers), tensors)
         return model
+
+
+def _plain_type(value: Value) -> OperandType:
+    """The type in which a value enters and leaves a body."""
+    return OperandType(natural_code(value), operand_shape(value))

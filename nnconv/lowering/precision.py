@@ -1,9 +1,11 @@
-"""Which float types the user wants for which nodes."""
+"""What decides the type in which a node is computed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nnconv.ir.graph import Node
+from nnconv.ir import ops
+from nnconv.ir.graph import Node, OpDef
+from nnconv.ir.value import Value
 
 NodeTest = Callable[[Node], bool]
 
@@ -13,5 +15,18 @@ def never(_: Node) -> bool:
 
 
 class Precision(NamedTuple):
+    """Which float types the user wants for which nodes."""
+
     in_half: NodeTest
     in_float: NodeTest
+
+
+def data_of(op: OpDef, inputs: Sequence[Value]) -> list[Value]:
+    """The inputs of the op's main type: not its condition, nor its indices."""
+    first = inputs[1 if op is ops.select else 0]
+    return [x for x in inputs[op is ops.select :] if x.dtype == first.dtype]
+
+
+def is_on_grids(data: Sequence[Value]) -> bool:
+    live = [x for x in data if x.const is None] or data[:1]
+    return all(x.quant and x.quant.is_plain for x in live)

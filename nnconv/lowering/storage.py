@@ -6,20 +6,23 @@ another shape to ask for, so it costs an operation only if one is left to do.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from math import prod
 
 import numpy as np
 
 from nnconv.ir.axes import unbroadcast
 from nnconv.ir.graph import Origin
-from nnconv.ir.types import Array, Shape
+from nnconv.ir.types import Shape
 from nnconv.ir.value import Value
-from nnconv.lowering.constants import constant, parameter, zero_beside
+from nnconv.lowering import routes
+from nnconv.lowering.constants import constant, parameter
 from nnconv.lowering.target import BOOL, FLOAT, HALF, INT
-from nnconv.lowering.writer import ModelWriter
+from nnconv.lowering.writer import DATA, ModelWriter, Route, Step
 from nnconv.spec.checks import Violation
-from nnconv.spec.enums import Op, OperandCode
+from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.graph import Operand, OperandType
 
 EXACT_IN_FLOAT, EXACT_IN_INT = 2**24 - 1, 2**31 - 1
@@ -108,80 +111,62 @@ class Storage:
         # A float16 copy has lost digits, so it serves only where they were never there to lose.
         is_half = HALF in (wanted.code, next(iter(held)).code)
         sources = [type for type in held if is_half or type.code is not HALF]
-        movable = [t for t in sources if self.target.has(Op.RESHAPE, t.code)]
-        for type in sources:
-            is_same_kind = type._replace(shape=wanted.shape) == wanted
-            if is_same_kind and (index := self._reshape(held[type], type, wanted)) is not None:
-                return index
-        for type in sources:
-            if type.shape == wanted.shape:
-                return self._convert(value, type, wanted)
-        if movable:
-            self.fetch(value, movable[0]._replace(shape=wanted.shape))
-        elif self.target.has(Op.RESHAPE, wanted.code):
-            self.fetch(value, wanted._replace(shape=sources[0].shape))
-        else:
-            self.fetch(value, OperandType(FLOAT, sources[0].shape))
-        return self._make(value, wanted)
+        paths = [[type, wanted] for type in sources if type._replace(shape=wanted.shape) == wanted]
+        paths += [[type, wanted] for type in sources if type.shape == wanted.shape]
+        detours = zip(*[routes.through_others(type, wanted) for type in sources], strict=True)
+        fault = None
+        for path in chain(paths, *detours):
+            try:
+                legs = [self.writer.judged(old, _legs(old, new)) for old, new in pairwise(path)]
+            except Violation as violation:
+                fault = fault or violation
+                continue
+            for (old, new), leg in zip(pairwise(path), legs, strict=True):
+                if new not in held:
+                    held[new] = self._write(held[old], leg)
+                if new.code is FLOAT:
+                    self.limit(value, EXACT_IN_FLOAT)
+            return held[wanted]
+        assert fault
+        raise fault
 
-    def _reshape(self, index: int, type: OperandType, wanted: OperandType) -> int | None:
-        add, shape = self.writer.add, wanted.shape
-        if self.target.has(Op.RESHAPE, type.code):
-            return add(Op.RESHAPE, [index, parameter(shape)], wanted)
-        for axis in range(len(shape) if type.code is INT else 0):
-            if shape[axis] == 1 and shape[:axis] + shape[axis + 1 :] == type.shape:
-                return add(Op.EXPAND_DIMS, [index, parameter(axis)], wanted)
-        return None
+    def follow(self, index: int, ways: Iterable[Route]) -> int:
+        """Write the first of these routes from an operand that the target takes."""
+        return self._write(index, self.writer.judged(self.writer.operands[index].type, ways))
 
-    def _convert(self, value: Value, type: OperandType, wanted: OperandType) -> int:
-        add, index, shape = self.writer.add, self.held(value)[type], wanted.shape
-        if type.scale and wanted.code in (FLOAT, HALF):
-            return add(Op.DEQUANTIZE, [index], wanted)
-        if type.scale:
-            return self._convert(value, self._as_float(value, shape), wanted)
-        if wanted.scale:  # the value lies on this grid, so nothing is lost
-            return add(Op.QUANTIZE, [self.held(value)[self._as_float(value, shape)]], wanted)
-        if type.code is BOOL:
-            ones, zeros = (self.spread(np.broadcast_to(n, shape), wanted) for n in (1, 0))
-            return add(Op.SELECT, [index, ones, zeros], wanted)
-        if wanted.code is BOOL:
-            zero = Operand(type._replace(shape=(1,)), np.zeros(1, type.dtype))
-            return add(Op.NOT_EQUAL, [index, zero], wanted)
-        return add(Op.CAST, [index], wanted)
+    def _write(self, index: int, steps: Iterable[tuple[Step, FeatureLevel]]) -> int:
+        for (op, inputs, output), level in steps:
+            indices = [index if x is DATA else self.constant(op, x) for x in inputs]
+            (index,) = self.writer.append(op, indices, [output], level)
+        return index
 
-    def _as_float(self, value: Value, shape: Shape) -> OperandType:
-        self.fetch(value, OperandType(FLOAT, shape))
-        return OperandType(FLOAT, shape)
-
-    def spread(self, array: Array, type: OperandType) -> int:
-        """A constant, kept small in the file if it is a broadcast."""
-        small = unbroadcast(array).astype(type.dtype)
-        is_large = prod(type.shape) > max(_MOST_REPEATED, 2 * small.size)
-        if not (is_large and self.target.has(Op.TILE, type.code)):
-            return self.writer.constant(Operand(type, np.broadcast_to(small, type.shape)))
-        repeats = tuple([n // m for n, m in zip(type.shape, small.shape, strict=True)])
-        seed = Operand(type._replace(shape=small.shape), small)
-        key = self.writer.constant(seed), type
-        if key not in self._tiled:
-            self._tiled[key] = self.writer.add(Op.TILE, [seed, parameter(repeats)], type)
-        return self._tiled[key]
+    def constant(self, op: Op, operand: Operand) -> int:
+        """SELECT does not broadcast, so a constant of it is kept small in the file by a TILE."""
+        array, type = operand.value, operand.type
+        if op is not Op.SELECT or array is None or all(array.strides):
+            return self.writer.constant(operand)
+        small = unbroadcast(array)
+        if prod(type.shape) > max(_MOST_REPEATED, 2 * small.size):
+            repeats = tuple([n // m for n, m in zip(type.shape, small.shape, strict=True)])
+            seed = Operand(type._replace(shape=small.shape), small.copy())
+            with suppress(Violation):
+                level = self.target.check(Op.TILE, [seed, parameter(repeats)], [type])
+                key = self.writer.constant(seed), type
+                if key not in self._tiled:
+                    indices = [key[0], self.writer.constant(parameter(repeats))]
+                    (self._tiled[key],) = self.writer.append(Op.TILE, indices, [type], level)
+                return self._tiled[key]
+        return self.writer.constant(operand)
 
     def rescale(self, index: int, wanted: OperandType) -> int:
         """An operand's values, rounded to the grid of an 8-bit type of the same shape."""
         type = self.writer.operands[index].type
-        if type == wanted:
-            return index
-        if type.scale:
-            try:
-                return self.writer.add(Op.ADD, [index, zero_beside(type), parameter(0)], wanted)
-            except Violation:  # the scales are too far apart for fixed point
-                index = self.writer.add(Op.DEQUANTIZE, [index], OperandType(FLOAT, type.shape))
-        return self.writer.add(Op.QUANTIZE, [index], wanted)
+        return index if type == wanted else self.follow(index, routes.rescales(type, wanted))
 
     def copy(self, index: int) -> int:
         """A model's output must be made by an operation, and be no other output."""
-        type = self.writer.operands[index].type
-        if self.target.has(Op.RESHAPE, type.code) and type.code is not INT:
-            return self.writer.add(Op.RESHAPE, [index, parameter(type.shape)], type)
-        op = Op.LOGICAL_OR if type.code is BOOL else Op.MAXIMUM
-        return self.writer.add(op, [index, index], type)
+        return self.follow(index, routes.copies(self.writer.operands[index].type))
+
+
+def _legs(old: OperandType, new: OperandType) -> Iterable[Route]:
+    return routes.conversions(old, new) if old.shape == new.shape else routes.reshapes(old, new)

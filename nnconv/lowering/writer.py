@@ -1,7 +1,8 @@
 """Collects one NNAPI model's operands and operations, checking each against the spec."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,21 @@ from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Origin
 from nnconv.lowering.target import Target
 from nnconv.program.model import Layer
-from nnconv.spec.checks import Violation, check_strictly
-from nnconv.spec.enums import FeatureLevel, Op
+from nnconv.spec.checks import Violation
+from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.graph import Operand, OperandType, Operation
 
 _SAMPLED = 64
+DATA = Operand(OperandType(OperandCode.MODEL))  # in a step, the result of the step before
+
+
+class Step(NamedTuple):
+    op: Op
+    inputs: Sequence[Operand]
+    output: OperandType
+
+
+Route = Sequence[Step]
 
 
 class ModelWriter:
@@ -56,29 +67,31 @@ class ModelWriter:
         alike.append(len(self.operands))
         return len(self.operands)
 
-    def check(
-        self, op: Op, inputs: Sequence[Operand], outputs: Sequence[OperandType]
-    ) -> FeatureLevel:
-        level = check_strictly(op, inputs, outputs)
-        if level > self.target.level:
-            form = "" if not self.target.has(op) else " with these operands"
-            raise Violation(f"{op.name}{form} needs API level {level.api_level}")
-        return level
+    def judged(self, type: OperandType, routes: Iterable[Route]) -> list[tuple[Step, FeatureLevel]]:
+        """The first route from an operand of this type whose steps are all taken."""
+        fault = Violation(
+            f"NNAPI has no operation that converts {type.code.name} as is needed here"
+        )
+        for route in routes:
+            judged, data = [], Operand(type)
+            try:
+                for step in route:
+                    inputs = [data if x is DATA else x for x in step.inputs]
+                    judged.append((step, self.target.check(step.op, inputs, [step.output])))
+                    data = Operand(step.output)
+            except Violation as violation:
+                fault = violation
+            else:
+                return judged
+        raise fault
 
     def append(
         self, op: Op, inputs: Sequence[int], outputs: Sequence[OperandType], level: FeatureLevel
     ) -> list[int]:
-        """Add an operation that has passed `check`."""
+        """Add an operation that the target has taken."""
         made = [self.variable(type) for type in outputs]
         self.operations.append(Operation(op, tuple(inputs), tuple(made)))
         self.computed.update(made)
         self.layers.append(Layer(*self.origin))
         self.level = max(self.level, level)
         return made
-
-    def add(self, op: Op, inputs: Sequence[int | Operand], output: OperandType) -> int:
-        """Check and add an operation on operands that are there already, or constant."""
-        operands = [self.operands[x] if isinstance(x, int) else x for x in inputs]
-        level = self.check(op, operands, [output])
-        indices = [x if isinstance(x, int) else self.constant(x) for x in inputs]
-        return self.append(op, indices, [output], level)[0]

@@ -7,6 +7,7 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.ir.layers import fused_clip
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
+from nnconv.lowering.eight_bit.trials import eight_bit_objection
 from nnconv.quantize.hazards import INTEGERS, Reasons, has_weights, hazards, reals
 from nnconv.spec.enums import Op
 
@@ -54,32 +55,26 @@ def only_moves(node: Node) -> bool:
 
 def needing_float(graph: Graph, target: Target) -> Reasons:
     """The nodes that have no 8-bit form, or no safe one."""
-    reasons = {}
-    for node in graph.nodes:
-        if _has_reals(node) and not _has_8_bit_form(node, target):
-            reasons[node] = _lacking(node, target)
-    return {**hazards(graph), **reasons}
+    reasons = {node: _why_float(node, target) for node in graph.nodes if _has_reals(node)}
+    return {**hazards(graph), **{node: why for node, why in reasons.items() if why}}
 
 
 def _has_reals(node: Node) -> bool:
     return any(x.is_float for x in (*node.inputs, *node.outputs))
 
 
-def _has_8_bit_form(node: Node, target: Target) -> bool:
-    if node.op.is_layer and (node.inputs[2].const is None or node.inputs[0].const is not None):
-        return False
-    if node.op in OPERATIONS:
-        return target.has(OPERATIONS[node.op], target.eight_bit)
-    return node.op.moves or node.op is ops.fake_quantize
-
-
-def _lacking(node: Node, target: Target) -> str:
+def _why_float(node: Node, target: Target) -> str | None:
     if node.op is ops.cast:
         return INTEGERS
-    if node.op in OPERATIONS and not target.has(OPERATIONS[node.op], target.eight_bit):
-        return f"{OPERATIONS[node.op].name} has no {target.codes} form at this API level"
-    operands = " on these operands" if node.op in OPERATIONS else ""
-    return f"nnconv has no 8-bit form of {node.op.name}{operands}"
+    if node.op in (ops.reshape, ops.fake_quantize):
+        return None
+    if node.op in (ops.if_, ops.while_):
+        return "values enter and leave an IF or a WHILE as floats"
+    if node.op is ops.rsqrt or node.outputs[0].dtype.kind == "b":
+        return "one step of its input can change its result altogether"
+    if node.op.is_layer and node.inputs[0].const is not None:
+        return "its data is constant"
+    return eight_bit_objection(node, target)
 
 
 class Plan:

@@ -54,7 +54,10 @@ def test_float_can_be_forbidden():
     with pytest.raises(nnconv.UnsupportedError) as caught:
         quantized(model_of(STEM + "root = Sqrt(r) y = Conv(root, w2)"), allow_float=False)
     (blocker,) = pickle.loads(pickle.dumps(caught.value)).blockers
-    assert (blocker.name, blocker.found) == ("root", "nnconv has no 8-bit form of sqrt")
+    assert (blocker.name, blocker.found) == (
+        "root",
+        "SQRT requires that x is TENSOR_FLOAT32 or TENSOR_FLOAT16",
+    )
 
 
 def planted():

@@ -7,3 +7,6 @@ from nnconv.lowering.calls import (  # noqa: F401 - each registers its rules
     recurrent,
     reductions,
 )
+from nnconv.lowering.calls.context import RULES
+
+__all__ = ["RULES"]

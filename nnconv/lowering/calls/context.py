@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from nnconv.ir.graph import Graph, Node, OpDef
-from nnconv.ir.types import Shape
+from nnconv.ir.types import Quant, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.storage import Storage, operand_shape
 from nnconv.lowering.target import Target
@@ -62,26 +62,36 @@ class Memo:
 
 @dataclass(slots=True)
 class CallContext:
-    """`code` is the type being tried, and `activation` that of a clip fused into the node."""
+    """`code` is the type being tried, and `activation` that of a clip fused into the node.
 
-    graph: Graph
-    storage: Storage
+    `grid` is that of an 8-bit result, which lies on it unrounded if the node `keeps_grid`. A draft
+    has no `graph`, and lists its `unused` outputs. With no `storage`, values have their own shapes.
+    """
+
     node: Node
+    target: Target
     code: OperandCode
-    activation: int
-    memo: Memo
-
-    @property
-    def target(self) -> Target:
-        return self.storage.target
+    activation: int = 0
+    grid: Quant | None = None
+    keeps_grid: bool = False
+    graph: Graph | None = None
+    storage: Storage | None = None
+    memo: Memo = field(default_factory=Memo)
+    unused: frozenset[Value] = frozenset()
 
     def result(self, shape: Shape | None = None, code: OperandCode | None = None) -> list[Use]:
         return [Use(self.node.output, shape, code)]
 
+    def is_used(self, output: Value) -> bool:
+        return self.graph.is_used(output) if self.graph else output not in self.unused
+
     def is_held_as(self, value: Value, shape: Shape) -> bool:
         """Whether asking for this shape costs no RESHAPE."""
-        held = () if value.const is not None else self.storage.held(value)
+        held = self.storage.held(value) if self.storage and value.const is None else ()
         return not held or any(type.shape == shape for type in held)
+
+    def held_shape(self, value: Value) -> Shape:
+        return self.storage.any_type(value).shape if self.storage else operand_shape(value)
 
 
 Rule = TypeVar("Rule", bound=Callable[..., Iterator[Call]])

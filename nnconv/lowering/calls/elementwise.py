@@ -5,10 +5,10 @@ from math import prod
 from typing import Any
 
 from nnconv.ir import ops
+from nnconv.ir.layers import ACTIVATIONS
 from nnconv.ir.types import with_rank
 from nnconv.ir.value import Value
 from nnconv.lowering.calls.context import Argument, Call, CallContext, Use, calls
-from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
 from nnconv.lowering.target import BOOL, INT
 from nnconv.spec.enums import Op
 
@@ -87,7 +87,8 @@ def arithmetic(ctx: CallContext, x: Value, y: Value) -> Iterator[Call]:
 
 @calls(ops.clip)
 def clip(ctx: CallContext, x: Value, *, low: float, high: float) -> Iterator[Call]:
-    yield _call(ctx, Op[FUSED_CLIPS[low, high].name], (x,))
+    if (low, high) in ACTIVATIONS:
+        yield _call(ctx, Op[ACTIVATIONS[low, high]], (x,))
 
 
 @calls(ops.select)

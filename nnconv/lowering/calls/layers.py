@@ -56,10 +56,10 @@ def conv(
     if ctx.node.op is ops.depthwise_conv:
         multiplier = weights.shape[3] // x.shape[3]
         yield Call(Op.DEPTHWISE_CONV_2D, [*inputs, multiplier, ctx.activation, *tail])
-    elif (groups := x.shape[3] // weights.shape[3]) > 1:
-        yield Call(Op.GROUPED_CONV_2D, [*inputs, groups, ctx.activation, False])
-    else:
+    elif (groups := x.shape[3] // weights.shape[3]) == 1:
         yield Call(Op.CONV_2D, [*inputs, ctx.activation, *tail])
+    elif not tail and weights.shape[3] > 1:
+        yield Call(Op.GROUPED_CONV_2D, [*inputs, groups, ctx.activation, False])
 
 
 @calls(ops.conv_transpose)
@@ -84,7 +84,7 @@ def dense(ctx: CallContext, x: Value, weights: Value, bias: Value) -> Iterator[C
     is_per_channel = weights.quant and weights.quant.axis is not None
     if is_per_channel and x.quant and weights.const is not None:
         # Only a convolution takes per-channel weights. It reads an image as it is, with no RESHAPE.
-        held = ctx.storage.any_type(x).shape
+        held = ctx.held_shape(x)
         is_image = len(held) == 4 and held[3] == depth and not ctx.is_held_as(x, (rows, depth))
         image = held if is_image else (1, 1, rows, depth)
         filters = Use(weights, (units, 1, 1, depth))
@@ -106,6 +106,8 @@ def resize(
 ) -> Iterator[Call]:
     is_linear = ctx.node.op is ops.resize_linear
     form = native_form(x, rows, columns, is_linear)
+    if form is None or not x.is_float:
+        return
     inputs: list[Argument] = [x, len(columns), len(rows)]
     if form != "plain":
         inputs += [False, form == "align_corners", form == "half_pixel_centers"]

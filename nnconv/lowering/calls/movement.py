@@ -54,7 +54,7 @@ def _equal_parts(ctx: CallContext, x: Value, axis: int) -> list[Use] | None:
     shape = ctx.node.output.shape
     size = shape[axis]
     count, rest = divmod(x.shape[axis], size)
-    if rest or count < 2 or not ctx.target.has(Op.SPLIT):
+    if rest or count < 2 or not ctx.graph:
         return None
     if (key := (x, shape)) not in ctx.memo.parts:
         siblings = [
@@ -76,8 +76,10 @@ def _equal_parts(ctx: CallContext, x: Value, axis: int) -> list[Use] | None:
 def pad(
     ctx: CallContext, x: Value, *, pads: tuple[Pair, ...], mode: str, fill: float
 ) -> Iterator[Call]:
-    if mode != "constant":
+    if mode in _MIRROR_MODES:
         yield Call(Op.MIRROR_PAD, [x, pads, _MIRROR_MODES[mode]])
+    elif mode != "constant":
+        return
     elif not fill:
         yield Call(Op.PAD, [x, pads])
     elif ctx.code in (FLOAT, HALF):
@@ -96,7 +98,7 @@ def tile(ctx: CallContext, x: Value, *, repeats: Shape) -> Iterator[Call]:
 def gather(ctx: CallContext, x: Value, indices: Value, *, axis: int) -> Iterator[Call]:
     shape = indices.shape
     if not ctx.is_held_as(indices, shape):  # reshaping floats afterwards is cheaper, and exact
-        held = ctx.storage.any_type(indices).shape
+        held = ctx.held_shape(indices)
         shape = held if x.rank + len(held) <= 5 else shape
     result = ctx.result((*x.shape[:axis], *shape, *x.shape[axis + 1 :]))
     yield Call(Op.GATHER, [x, axis, Use(indices, shape, INT)], result)

@@ -1,11 +1,12 @@
 """Recurrent operations."""
 
 from collections.abc import Iterator
+from math import inf
 
 from nnconv.ir import ops
+from nnconv.ir.layers import ACTIVATIONS
 from nnconv.ir.value import Value
 from nnconv.lowering.calls.context import Argument, Call, CallContext, Use, calls
-from nnconv.lowering.expansions.arithmetic import FUSED_CLIPS
 from nnconv.spec.enums import FuseCode, Op
 from nnconv.spec.graph import Operand, OperandType
 
@@ -29,6 +30,8 @@ def _cell_weights(
 
 @calls(ops.lstm_step)
 def lstm_step(ctx: CallContext, x: Value, *rest: Value, cell_clip: float) -> Iterator[Call]:
+    if any(weights.const is None for weights in rest[:3]):
+        return
     inputs = [x, *_cell_weights(ctx, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0]
     hidden, cell = ctx.node.outputs
     scratch = Use(None, (cell.shape[0], 4 * cell.shape[1]))
@@ -39,10 +42,12 @@ def lstm_step(ctx: CallContext, x: Value, *rest: Value, cell_clip: float) -> Ite
 def lstm(
     ctx: CallContext, x: Value, *rest: Value, cell_clip: float, backward: bool
 ) -> Iterator[Call]:
+    if backward or x.shape[0] == 1 or any(weights.const is None for weights in rest[:3]):
+        return
     inputs = [x, *_cell_weights(ctx, *rest[:3]), *rest[3:], _TANH, float(cell_clip), 0.0, True]
     sequence, cell = ctx.node.outputs
     outputs = [Use(sequence)]
-    if ctx.graph.is_used(cell):
+    if ctx.is_used(cell):
         outputs += [Use(None, cell.shape), Use(cell)]
     yield Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, [*inputs, *_omitted(ctx, 4)], outputs)
 
@@ -60,7 +65,9 @@ def bidirectional_lstm(
 
 @calls(ops.rnn)
 def rnn(ctx: CallContext, x: Value, *rest: Value, low: float, high: float) -> Iterator[Call]:
-    activation, state = FUSED_CLIPS.get((low, high), FuseCode.NONE).value, rest[3].shape
+    if (low, high) not in ACTIVATIONS and (low, high) != (-inf, inf):
+        return
+    activation, state = FuseCode[ACTIVATIONS.get((low, high), "NONE")].value, rest[3].shape
     if x.shape[0] == 1:
         outputs = [Use(None, state), *ctx.result(state)]
         yield Call(Op.RNN, [Use(x, x.shape[1:]), *rest, activation], outputs)

@@ -27,7 +27,7 @@ def reduce(ctx: CallContext, x: Value, *, axes: Shape) -> Iterator[Call]:
 
 
 def _is_wanted_as(ctx: CallContext, y: Value, shape: Shape) -> bool:
-    reader = ctx.graph.sole_reader(y)
+    reader = ctx.graph.sole_reader(y) if ctx.graph and ctx.storage else None
     return reader is not None and reader.op is ops.reshape and reader.output.shape == shape
 
 

@@ -7,16 +7,15 @@ import numpy as np
 from nnconv.ir import ops
 from nnconv.ir.types import Quant, broadcast_shapes
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
-from nnconv.spec.enums import FuseCode, Op
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import expands, normalizes
 
-FUSED_CLIPS = {(0.0, inf): FuseCode.RELU, (-1, 1): FuseCode.RELU1, (0, 6): FuseCode.RELU6}
 _WIDEST_CLIP = 2**32  # scaled down from more, small numbers would underflow
 # An 8-bit gate is off by up to 0.006 after the product, which a finer grid would show.
 _FINEST_GATED_SCALE = 0.006
 
 
-@expands(ops.hard_swish, unless=Op.HARD_SWISH)
+@expands(ops.hard_swish)
 def hard_swish(b: Legalizer, x: Value) -> Value:
     gate, result = b.clip(x + 3, low=0, high=6), b.rounded_to
     if x.quant and result and result.scale >= _FINEST_GATED_SCALE:
@@ -27,34 +26,29 @@ def hard_swish(b: Legalizer, x: Value) -> Value:
     return x * (gate * (1 / 6))
 
 
-@expands(ops.elu, unless=Op.ELU)
+@expands(ops.elu)
 def elu(b: Legalizer, x: Value, *, alpha: float) -> Value:
     return b.relu(x) + (b.exp(b.clip(x, high=0)) - 1) * alpha
 
 
-@expands(ops.prelu, unless=Op.PRELU)
+@expands(ops.prelu)
 def prelu(b: Legalizer, x: Value, slope: Value) -> Value:
     return b.relu(x) + b.relu(x * -1) * (slope * -1)
 
 
-@expands(ops.abs_, unless=Op.ABS)
-def absolute(b: Legalizer, x: Value) -> Value | None:
-    return b.relu(x) + b.relu(x * -1) if x.is_float else None
-
-
 @expands(ops.abs_)
-def absolute_in_8_bits(b: Legalizer, x: Value) -> Value | None:
-    return b.prelu(x, -1) if b.in_8_bits(x) else None
+def absolute(b: Legalizer, x: Value) -> Value | None:
+    return b.prelu(x, -1) if x.is_float else None
 
 
 @expands(ops.neg)
 def negate(b: Legalizer, x: Value) -> Value | None:
-    return None if b.has(Op.NEG, x) or x.dtype.kind == "u" else x * -1
+    return None if x.dtype.kind == "u" else x * -1
 
 
 @expands(ops.sub)
 def subtract(b: Legalizer, x: Value, y: Value) -> Value | None:
-    if b.has(Op.SUB, x if x.const is None else y) or x.dtype.kind == "u":
+    if x.dtype.kind == "u":
         return None
     negated = y * -1
     if y.quant and y.quant.is_plain:
@@ -65,8 +59,7 @@ def subtract(b: Legalizer, x: Value, y: Value) -> Value | None:
 
 @expands(ops.div)
 def divide_by_constant(b: Legalizer, x: Value, y: Value) -> Value | None:
-    rounds = b.target.quantizing or b.rounded_to is not None
-    if y.const is None or (b.target.has(Op.DIV) and not (b.in_8_bits(x) and rounds)):
+    if y.const is None:
         return None
     # 41 * (1 / 41) is below 1, so a quotient that is cut to a whole number needs the true DIV.
     is_cut = b.node.op is not ops.div or any(
@@ -77,16 +70,24 @@ def divide_by_constant(b: Legalizer, x: Value, y: Value) -> Value | None:
 
 
 @expands(ops.clip)
-def clip(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
-    if (low, high) in FUSED_CLIPS:
+def by_extremes(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
+    if not b.takes(ops.maximum, x, b.const(low)):
         return None
-    if b.target.has(Op.MAXIMUM):
-        return b.minimum(b.relu(x) if low == 0 else b.maximum(x, low), high)
-    # Shifting by a negative bound would lose the digits of small numbers, so each sign goes alone.
+    return b.minimum(b.relu(x) if low == 0 and high < inf else b.maximum(x, low), high)
+
+
+@expands(ops.clip)
+def each_sign_alone(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
+    """Shifting by a negative bound would lose the digits of small numbers."""
     if low < 0 < high:
         return b.clip(x, 0, high) - b.clip(-x, 0, -low)
+    return -b.clip(-x, -high, -low) if low < 0 else None
+
+
+@expands(ops.clip)
+def shifted(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
     if low < 0:
-        return -b.clip(-x, -high, -low)
+        return None
     if (low if high == inf else high) > _WIDEST_CLIP:
         return b.minimum(b.maximum(x, low), high)
     if high == inf:
@@ -100,7 +101,7 @@ def clip(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
     return roughly - b.relu(roughly - high)
 
 
-@expands(ops.select)
+@normalizes(ops.select)
 def select(b: Legalizer, condition: Value, x: Value, y: Value) -> Value | None:
     """SELECT does not broadcast, nor choose between bools."""
     if x.dtype.kind == "b":

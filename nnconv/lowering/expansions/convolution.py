@@ -9,10 +9,17 @@ from nnconv.ir.axes import dilated
 from nnconv.ir.formulas.windows import with_holes
 from nnconv.ir.types import ImagePads, Pair
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
-from nnconv.spec.enums import Op
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import expands, normalizes
 
 _NONE = (0, 0)
+
+
+@expands(ops.conv)
+def as_depthwise(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    if not weights.shape[3] == 1 < x.shape[3]:
+        return None
+    return b.apply(ops.depthwise_conv, x, weights.transpose(3, 1, 2, 0), bias, **attrs)
 
 
 @expands(ops.conv)
@@ -27,36 +34,9 @@ def pad_apart(
 
 
 @expands(ops.conv)
-def without_dilation(
-    b: Legalizer,
-    x: Value,
-    weights: Value,
-    bias: Value,
-    *,
-    strides: Pair,
-    pads: ImagePads,
-    dilations: Pair,
-) -> Value | None:
-    if dilations == (1, 1) or b.target.has(Op.CONV_2D, operand="dilation_width"):
-        return None
-    if strides == (1, 1) and b.target.has(Op.SPACE_TO_BATCH_ND) and not b.in_8_bits(x):
-        extent = dilated(weights.shape[1:3], dilations)
-        rows, columns = (x.shape[1 + i] + sum(pads[i]) - extent[i] + 1 for i in (0, 1))
-        sides = zip(x.shape[1:3], pads, dilations, strict=True)
-        whole = [(before, after + -(n + before + after) % d) for n, (before, after), d in sides]
-        y = b.conv(b.space_to_batch(x, dilations, whole), weights, bias)
-        return b.batch_to_space(y, dilations)[:, :rows, :columns]
-    return b.conv(x, with_holes(b, weights, dilations), bias, strides, pads)
-
-
-@expands(ops.conv)
 def by_groups(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
     groups = x.shape[3] // weights.shape[3]
-    if groups == 1:
-        return None
-    if weights.shape[3] == 1:
-        return b.apply(ops.depthwise_conv, x, weights.transpose(3, 1, 2, 0), bias, **attrs)
-    if attrs["dilations"] == (1, 1) and b.target.has(Op.GROUPED_CONV_2D):
+    if groups in (1, x.shape[3]):
         return None
     pieces = [
         b.split(whole, [whole.shape[axis] // groups] * groups, axis)
@@ -65,7 +45,31 @@ def by_groups(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any)
     return b.concat([b.conv(*piece, **attrs) for piece in zip(*pieces, strict=True)], axis=3)
 
 
-@expands(ops.conv_transpose)
+@expands(ops.conv)
+def in_batches(
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, dilations: Pair, **attrs: Any
+) -> Value | None:
+    """Each phase of a dilation is an image of its own."""
+    if dilations == (1, 1) or attrs["strides"] != (1, 1):
+        return None
+    extent, pads = dilated(weights.shape[1:3], dilations), attrs["pads"]
+    rows, columns = (x.shape[1 + i] + sum(pads[i]) - extent[i] + 1 for i in (0, 1))
+    sides = zip(x.shape[1:3], pads, dilations, strict=True)
+    whole = [(before, after + -(n + before + after) % d) for n, (before, after), d in sides]
+    y = b.conv(b.space_to_batch(x, dilations, whole), weights, bias)
+    return b.batch_to_space(y, dilations)[:, :rows, :columns]
+
+
+@expands(ops.conv)
+def with_a_wider_filter(
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, dilations: Pair, **attrs: Any
+) -> Value | None:
+    if dilations == (1, 1):
+        return None
+    return b.conv(x, with_holes(b, weights, dilations), bias, **attrs)
+
+
+@normalizes(ops.conv_transpose)
 def without_negative_crops(
     b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: ImagePads
 ) -> Value | None:
@@ -77,7 +81,7 @@ def without_negative_crops(
     return b.conv_transpose(x, weights, bias, strides, np.add(crops, added).tolist())
 
 
-@expands(ops.conv_transpose, unless=Op.TRANSPOSE_CONV_2D)
+@expands(ops.conv_transpose)
 def by_phases(
     b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: ImagePads
 ) -> Value:

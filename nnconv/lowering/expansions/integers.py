@@ -8,8 +8,8 @@ from nnconv.ir import ops
 from nnconv.ir.graph import OpDef
 from nnconv.ir.types import BOOL, F32, I32, DType, Quant
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
-from nnconv.lowering.target import INT
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import expands, normalizes
 from nnconv.spec.enums import Op
 
 # Adding this to a float32 below 2^22 leaves no fraction, and rounds halves to even.
@@ -27,10 +27,10 @@ def _wrapping(op: OpDef, b: Legalizer, *inputs: Value, **attrs: object) -> Value
 
 
 for _op in (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.reduce_sum, ops.reduce_prod):
-    expands(_op)(partial(_wrapping, _op))
+    normalizes(_op)(partial(_wrapping, _op))
 
 
-@expands(ops.cast)
+@normalizes(ops.cast)
 def cast(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
     if dtype == BOOL:
         return b.not_equal(x, 0)
@@ -41,22 +41,20 @@ def cast(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
     return b.cast(whole - (whole - lowest) // span * span, dtype, fits=True)
 
 
-@expands(ops.cast, unless=Op.CAST)
+@normalizes(ops.cast)
 def truncate(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
-    if fits or not x.is_float:
+    if fits or not x.is_float or b.target.has(Op.CAST):
         return None
     return b.cast(b.floor(b.relu(x)) - b.floor(b.relu(-x)), dtype, fits=True)
 
 
 @expands(ops.floor_div)
-def floor_divide(b: Legalizer, x: Value, y: Value) -> Value | None:
-    if b.target.has(Op.DIV, INT):
-        return None
+def floor_divide(b: Legalizer, x: Value, y: Value) -> Value:
     quotient = b.cast(x, F32, fits=True) / b.cast(y, F32, fits=True)
     return b.cast(b.floor(quotient), x.dtype, fits=True)
 
 
-@expands(ops.fake_quantize)
+@normalizes(ops.fake_quantize)
 def fake_quantize(b: Legalizer, x: Value, *, quant: Quant) -> Value | None:
     """NNAPI has no operation that rounds to a wider grid, or to one for each channel."""
     if quant.is_plain:
@@ -65,12 +63,12 @@ def fake_quantize(b: Legalizer, x: Value, *, quant: Quant) -> Value | None:
     return (_codes(b, x, quant) - zeros) * scales
 
 
-@expands(ops.encode)
+@normalizes(ops.encode)
 def encode(b: Legalizer, x: Value, *, quant: Quant) -> Value:
     return b.cast(_codes(b, x, quant), quant.dtype, fits=True)
 
 
-@expands(ops.decode)
+@normalizes(ops.decode)
 def decode(b: Legalizer, codes: Value, *, quant: Quant) -> Value:
     scales, zeros = quant.broadcastable(codes.rank)
     reals = (codes.astype(F32) - zeros) * scales

@@ -1,68 +1,63 @@
-"""A builder that expands each node as it is made, and so the nodes of each expansion too."""
+"""A builder that gives each node the first of its forms that the target takes whole."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from nnconv.errors import Refusal
+from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Graph, Node, OpDef, Result
+from nnconv.ir.grids import grid_of
 from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
-from nnconv.lowering.rounding import downstream_grids
-from nnconv.lowering.target import FLOAT, Target
-from nnconv.registry import Registry
-from nnconv.spec.enums import Op
+from nnconv.lowering.binding import NoCall
+from nnconv.lowering.drafts import Draft, objection
+from nnconv.lowering.eight_bit.grids import downstream_grids, passes_grid_back
+from nnconv.lowering.expansions.registry import EXPANSIONS, NORMALIZATIONS, RANK_REDUCTIONS, Form
+from nnconv.lowering.precision import NodeTest, data_of, is_on_grids, never
+from nnconv.lowering.target import Target
+from nnconv.spec.checks import Violation
 
 HIGHEST_RANK = 4
-Expansion = Callable[..., Value | Sequence[Value] | None]
-Function = TypeVar("Function", bound=Expansion)
-
-_EXPANSIONS: dict[OpDef, list[tuple[Expansion, Op | None]]] = defaultdict(list)
-_RANK_REDUCTIONS: Registry[OpDef, Expansion] = Registry()
-
-
-def expands(op: OpDef, unless: Op | None = None) -> Callable[[Function], Function]:
-    """The function takes the node's inputs and attributes, and may decline by giving None."""
-
-    def register(function: Function) -> Function:
-        _EXPANSIONS[op].append((function, unless))
-        return function
-
-    return register
-
-
-def reduces_rank(*ops: OpDef) -> Callable[[Function], Function]:
-    """The function takes the op too, and is tried first on nodes with a rank above 4."""
-
-    def register(function: Function) -> Function:
-        _RANK_REDUCTIONS.add(ops, function)
-        return function
-
-    return register
+# The emitter writes these itself, and often needs no operation for them.
+_WITHOUT_RULES = frozenset({ops.reshape, ops.fake_quantize, ops.cast, ops.if_, ops.while_})
 
 
 class Legalizer(Builder):
-    """`node` is the one of the old `graph` that is being rebuilt."""
+    """`node` is the one of the old `graph` that is being rebuilt.
+
+    A node with no form left raises a `Violation`, which ends the form that made it.
+    """
 
     node: Node
 
-    def __init__(self, graph: Graph, target: Target) -> None:
+    def __init__(self, graph: Graph, target: Target, in_float: NodeTest = never) -> None:
         super().__init__(graph)
-        self.graph, self.target = graph, target
-        self._grids = downstream_grids(graph)
+        self.graph, self.target, self.in_float = graph, target, in_float
+        self.grids = downstream_grids(graph)
+        self.only_8_bits = False
+        self._active: set[Form] = set()
+        self._objections: dict[object, Violation | None] = {}
+        self._hopeless: dict[object, Violation] = {}
+
+    def begin(self, node: Node) -> None:
+        self.node = node
+        self._hopeless.clear()
 
     @property
     def rounded_to(self) -> Quant | None:
         """The 8-bit grid that awaits the result of the source's node."""
-        return self._grids.get(self.node.output) if self.node.outputs else None
+        return self.grids.get(self.node.output) if self.node.outputs else None
 
-    def in_8_bits(self, x: Value) -> bool:
-        return x.is_float and (self.target.quantizing or bool(x.quant and x.quant.is_plain))
-
-    def has(self, op: Op, x: Value, operand: str | None = None) -> bool:
-        """Whether the target has the operation for the real numbers that `x` will hold."""
-        return self.target.has(op, self.target.eight_bit if self.in_8_bits(x) else FLOAT, operand)
+    def takes(self, op: OpDef, *inputs: Value, result: Quant | None = None, **attrs: Any) -> bool:
+        """Whether the node would be one call; given the `result`'s grid, one in 8 bits."""
+        inferred = op.infer(*inputs, **attrs)
+        draft = self._draft(
+            op, inputs, attrs, inferred if isinstance(inferred, list) else [inferred]
+        )
+        kinds = [True] if result else self._kinds(draft)
+        return any(not self._objection(draft, in_8_bits, result) for in_8_bits in kinds)
 
     def record(
         self,
@@ -71,29 +66,117 @@ class Legalizer(Builder):
         attrs: Mapping[str, Any],
         results: Sequence[Result] | None = None,
     ) -> tuple[Value, ...]:
-        made = None
-        if results and op in _RANK_REDUCTIONS:
-            rank = max([len(results[0][0])] + [len(x.shape) for x in inputs])
-            if rank > HIGHEST_RANK:
-                made = _RANK_REDUCTIONS[op](self, op, *inputs, **attrs)
-        for expansion, native in _EXPANSIONS.get(op, ()):
-            if made is None and not (native is not None and self.target.has(native)):
-                made = expansion(self, *inputs, **attrs)
-        if made is None or results is None:
+        if results is None:
+            return super().record(op, inputs, attrs)
+        made = self._normalized(op, inputs, attrs, results)
+        if made is None and op not in _WITHOUT_RULES:
+            made = self._expanded(self._draft(op, inputs, attrs, results))
+        if made is None:
             return super().record(op, inputs, attrs, results)
         values = [made] if isinstance(made, Value) else made
         return tuple([y.reshape(*shape) for y, (shape, _) in zip(values, results, strict=True)])
 
+    def _normalized(
+        self,
+        op: OpDef,
+        inputs: Sequence[Value],
+        attrs: Mapping[str, Any],
+        results: Sequence[Result],
+    ) -> Value | Sequence[Value] | None:
+        made = None
+        if op in RANK_REDUCTIONS:
+            rank = max([len(results[0][0])] + [len(x.shape) for x in inputs])
+            if rank > HIGHEST_RANK:
+                made = RANK_REDUCTIONS[op](self, op, *inputs, **attrs)
+        for form in NORMALIZATIONS.get(op, ()):
+            if made is None:
+                made = form(self, *inputs, **attrs)
+        return made
+
+    def _expanded(self, draft: Draft) -> Value | Sequence[Value] | None:
+        """None if the node is taken as it is."""
+        if self._hopeless and (known := self._hopeless.get((draft.key, self.only_8_bits))):
+            raise known
+        fault = Violation("its input is not quantized")
+        for in_8_bits in self._kinds(draft):
+            if (refusal := self._objection(draft, in_8_bits)) is None:
+                return None
+            fault = refusal
+            for form, in_float in EXPANSIONS.get(draft.op, ()):
+                if form in self._active or (in_float and in_8_bits):
+                    continue
+                try:
+                    if (made := self._tried(form, draft, in_8_bits)) is not None:
+                        return made
+                except Violation as inner:
+                    fault = inner if isinstance(fault, NoCall) else fault
+        self._hopeless[draft.key, self.only_8_bits] = fault
+        raise fault
+
+    def _tried(self, form: Form, draft: Draft, in_8_bits: bool) -> Value | Sequence[Value] | None:
+        before, self.only_8_bits = self.only_8_bits, self.only_8_bits or in_8_bits
+        self._active.add(form)  # forms lead to each other, so none may lead back to itself
+        try:
+            return form(self, *draft.inputs, **draft.attrs)
+        finally:
+            self._active.remove(form)
+            self.only_8_bits = before
+
+    def _kinds(self, draft: Draft) -> list[bool]:
+        """Whether to try it in 8 bits, in a wider type, or in one and then the other."""
+        op, inputs, attrs = draft.op, draft.inputs, draft.attrs
+        if not (self.grids or self.target.quantizing or inputs[0].quant or self.only_8_bits):
+            return [False]
+        data = data_of(op, inputs)
+        if not data[0].is_float:
+            return [False]
+        if self.target.quantizing:
+            may = True
+        elif is_on_grids(data):
+            needs_no_grid = draft.results[0][1].kind != "f" or grid_of(op, inputs, attrs)
+            may = bool(self.rounded_to or needs_no_grid)
+        else:
+            may = bool(self.rounded_to) and passes_grid_back(op)
+        return [True] * (may and not self.in_float(self.node)) + [False] * (not self.only_8_bits)
+
+    def _draft(
+        self,
+        op: OpDef,
+        inputs: Sequence[Value],
+        attrs: Mapping[str, Any],
+        results: Sequence[Result],
+    ) -> Draft:
+        olds = self.node.outputs if len(results) > 1 and self.node.op is op else ()
+        unused = tuple([i for i, y in enumerate(olds) if not self.graph.is_used(y)])
+        return Draft(op, tuple(inputs), attrs, results, unused)
+
+    def _objection(
+        self, draft: Draft, in_8_bits: bool, result: Quant | None = None
+    ) -> Violation | None:
+        key = draft.key, in_8_bits, result
+        if key not in self._objections:
+            self._objections[key] = objection(draft, self.target, in_8_bits, result)
+        return self._objections[key]
+
 
 def expand_all(graph: Graph, target: Target) -> Graph:
-    return _Expander(graph, Legalizer(graph, target)).run()
+    return Expander(graph, target).run()
 
 
-class _Expander(Rewriter):
+class Expander(Rewriter):
+    """Rebuilds a graph through a `Legalizer`."""
+
     b: Legalizer
+
+    def __init__(self, graph: Graph, target: Target, in_float: NodeTest = never) -> None:
+        super().__init__(graph, Legalizer(graph, target, in_float))
 
     def rewrite_body(self, body: Graph) -> Graph:
         return expand_all(body, self.b.target)
 
-    def rewrite(self, node: Node, *inputs: Value) -> None:
-        self.b.node = node
+    def visit(self, node: Node) -> None:
+        self.b.begin(node)
+        try:
+            super().visit(node)
+        except Violation as fault:
+            raise Refusal(fault.rule, fault.found) from None

@@ -10,7 +10,8 @@ from nnconv.ir.axes import around
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import I32, Array, Pair, Shape
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import expands, normalizes
 from nnconv.lowering.target import INT
 from nnconv.spec.enums import Op
 
@@ -27,9 +28,7 @@ def take(b: Legalizer, x: Value, indices: Array, axis: int) -> Value:
 def pad_with_constant(
     b: Legalizer, x: Value, *, pads: Sequence[Pair], mode: str, fill: float
 ) -> Value | None:
-    # An 8-bit zero is the zero point, which PAD only fills with once there is PAD_V2.
-    needed = Op.PAD_V2 if fill or b.in_8_bits(x) else Op.PAD
-    if mode != "constant" or b.target.has(needed):
+    if mode != "constant":
         return None
     for axis, amounts in enumerate(pads):
         shapes = [(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in amounts]
@@ -44,10 +43,7 @@ def pad_with_constant(
 def pad_from_the_data(
     b: Legalizer, x: Value, *, pads: Sequence[Pair], mode: Any, fill: float
 ) -> Value | None:
-    spare = {"reflect": 1, "symmetric": 0}.get(mode)
-    mirrors = spare is not None and b.target.has(Op.MIRROR_PAD)
-    fits = all(max(pair) + (spare or 0) <= n for pair, n in zip(pads, x.shape, strict=True))
-    if mode == "constant" or (mirrors and fits):
+    if mode == "constant":
         return None
     for axis, amounts in enumerate(pads):
         if any(amounts):
@@ -56,15 +52,21 @@ def pad_from_the_data(
     return x
 
 
+@normalizes(ops.slice_)
+def integers_by_lookup(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value | None:
+    """STRIDED_SLICE takes no integers, and GATHER keeps them exact."""
+    if x.dtype.kind not in "iu" or not b.target.has(Op.GATHER, INT):
+        return None
+    return _gathered(b, x, ranges, [axis for axis, r in enumerate(ranges) if r.step != 1])
+
+
 @expands(ops.slice_)
 def slice_by_lookup(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value | None:
-    """STRIDED_SLICE takes no integers, and GATHER keeps them exact."""
-    strided = [axis for axis, picked in enumerate(ranges) if picked.step != 1]
-    if not b.target.has(Op.STRIDED_SLICE):
-        gathered = [axis for axis, picked in enumerate(ranges) if picked != range(x.shape[axis])]
-    elif x.dtype.kind in "iu" and strided and b.target.has(Op.GATHER, INT):
-        gathered = strided
-    else:
+    return _gathered(b, x, ranges, [i for i, r in enumerate(ranges) if r != range(x.shape[i])])
+
+
+def _gathered(b: Legalizer, x: Value, ranges: Sequence[range], gathered: list[int]) -> Value | None:
+    if not gathered:
         return None
     x = b.slice(x, [range(x.shape[i]) if i in gathered else r for i, r in enumerate(ranges)])
     for axis in gathered:
@@ -73,7 +75,7 @@ def slice_by_lookup(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value
     return x
 
 
-@expands(ops.transpose, unless=Op.TRANSPOSE)
+@expands(ops.transpose)
 def transpose_by_lookup(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
     moved = max(place for place, axis in enumerate(axes) if axis != place) + 1
     rows = x.reshape(int(np.prod(x.shape[:moved])), -1)
@@ -83,12 +85,12 @@ def transpose_by_lookup(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
     return take(b, rows, numbers.transpose(axes[:moved]).ravel(), axis=0)
 
 
-@expands(ops.gather)
+@normalizes(ops.gather)
 def gather_by_scalar(b: Legalizer, x: Value, indices: Value, *, axis: int) -> Value | None:
     return None if indices.rank else b.apply(ops.gather, x, indices.reshape(1), axis=axis)
 
 
-@expands(ops.gather, unless=Op.GATHER)
+@expands(ops.gather)
 def gather_by_rows(b: Legalizer, x: Value, indices: Value, *, axis: int) -> Value | None:
     """EMBEDDING_LOOKUP gathers float rows only."""
     outer, size, inner = around(x.shape, axis)
@@ -98,15 +100,23 @@ def gather_by_rows(b: Legalizer, x: Value, indices: Value, *, axis: int) -> Valu
         rows = b.gather(x.reshape(outer, size, inner).transpose(1, 0, 2), indices.reshape(-1))
         return rows.transpose(1, 0, 2)
     at = indices.const.ravel()
-    runs = np.split(at, np.flatnonzero(np.diff(at) != 1) + 1)
-    if b.in_8_bits(x) and b.target.has(Op.STRIDED_SLICE) and len(runs) <= _MOST_PARTS:
-        return b.concat([x.along(axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
     if outer == 1 or outer * at.size > _MOST_LOOKUPS:
         return None
     return take(b, x.reshape(-1, inner), np.add.outer(np.arange(outer) * size, at).ravel(), axis=0)
 
 
-@expands(ops.tile, unless=Op.TILE)
+@expands(ops.gather)
+def gather_by_slices(b: Legalizer, x: Value, indices: Value, *, axis: int) -> Value | None:
+    if indices.const is None:
+        return None
+    at = indices.const.ravel()
+    runs = np.split(at, np.flatnonzero(np.diff(at) != 1) + 1)
+    if len(runs) > _MOST_PARTS:
+        return None
+    return b.concat([x.along(axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
+
+
+@expands(ops.tile)
 def tile(b: Legalizer, x: Value, *, repeats: Shape) -> Value:
     for axis, count in enumerate(repeats):
         if count <= _MOST_PARTS:
@@ -117,7 +127,7 @@ def tile(b: Legalizer, x: Value, *, repeats: Shape) -> Value:
     return x
 
 
-@expands(ops.channel_shuffle, unless=Op.CHANNEL_SHUFFLE)
+@expands(ops.channel_shuffle)
 def channel_shuffle(b: Legalizer, x: Value, *, groups: int, axis: int) -> Value:
     outer, _, inner = around(x.shape, axis)
     return x.reshape(outer, groups, -1, inner).transpose(0, 2, 1, 3)

@@ -7,7 +7,8 @@ from nnconv.ir.axes import around, merged, runs_of
 from nnconv.ir.graph import OpDef
 from nnconv.ir.types import Shape, broadcast_shapes, inverse, with_rank
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import HIGHEST_RANK, Legalizer, reduces_rank
+from nnconv.lowering.expansions.legalizer import HIGHEST_RANK, Legalizer
+from nnconv.lowering.expansions.registry import reduces_rank
 
 _ELEMENTWISE = [op for op in vars(ops).values() if isinstance(op, OpDef) and op.elementwise]
 

@@ -9,8 +9,8 @@ from nnconv.ir.axes import runs_of
 from nnconv.ir.graph import OpDef
 from nnconv.ir.types import Shape
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
-from nnconv.spec.enums import Op
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import expands, normalizes
 
 
 def as_windows(x: Value, axes: Shape) -> tuple[Value, tuple[int, int]] | None:
@@ -34,37 +34,37 @@ def _pooled(pool: Callable[..., Value], x: Value, axes: Shape) -> Value:
     return x
 
 
-@expands(ops.reduce_mean, unless=Op.MEAN)
+@expands(ops.reduce_mean)
 def mean(b: Legalizer, x: Value, *, axes: Shape) -> Value:
     return _pooled(b.average_pool, x, axes)
 
 
-@expands(ops.reduce_sum, unless=Op.REDUCE_SUM)
+@expands(ops.reduce_sum, in_float=True)
 def total(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
     return b.mean(x, axes) * prod(x.shape[axis] for axis in axes) if x.is_float else None
 
 
-@expands(ops.reduce_max, unless=Op.REDUCE_MAX)
+@expands(ops.reduce_max)
 def largest(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
     return _pooled(b.max_pool, x, axes) if x.is_float else None
 
 
-@expands(ops.reduce_min, unless=Op.REDUCE_MIN)
+@expands(ops.reduce_min)
 def smallest(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
     return -b.max(-x, axes) if x.is_float else None
 
 
-def _on_last_axis(op: OpDef, native: Op, b: Legalizer, x: Value, *, axis: int) -> Value | None:
-    if axis == x.rank - 1 or b.target.has(native, operand="axis"):
+def _on_last_axis(op: OpDef, b: Legalizer, x: Value, *, axis: int) -> Value | None:
+    if axis == x.rank - 1:
         return None
     return b.apply(op, x.moveaxis(axis, -1), axis=x.rank - 1).moveaxis(-1, axis)
 
 
-expands(ops.softmax)(partial(_on_last_axis, ops.softmax, Op.SOFTMAX))
-expands(ops.l2_normalize)(partial(_on_last_axis, ops.l2_normalize, Op.L2_NORMALIZATION))
+expands(ops.softmax)(partial(_on_last_axis, ops.softmax))
+expands(ops.l2_normalize)(partial(_on_last_axis, ops.l2_normalize))
 
 
-@expands(ops.top_k)
+@normalizes(ops.top_k)
 def top_k(b: Legalizer, x: Value, *, k: int, last_first: bool = False) -> list[Value] | None:
     """Of equal elements, TOPK_V2 puts the last first; the source formats do the opposite."""
     if last_first or not b.graph.is_used(b.node.outputs[1]):

@@ -7,30 +7,24 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import around
-from nnconv.ir.types import F32, Array
+from nnconv.ir.types import F32, I32, Array
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
-from nnconv.lowering.resize_forms import native_form, same_places
-from nnconv.spec.enums import Op
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import expands
+from nnconv.lowering.resize_forms import same_places
 
 Places = Sequence[float]
 _MOST_OVERSAMPLING = 4.5  # half-pixel enlargement by a whole factor needs 4
 _FINEST_DIVISION = 128
 
 
-def _is_native(b: Legalizer, op: Op, x: Value, rows: Places, columns: Places) -> bool:
-    form = native_form(x, rows, columns, is_linear=op is Op.RESIZE_BILINEAR)
-    return form is not None and b.target.has(op, operand=None if form == "plain" else form)
-
-
 @expands(ops.resize_nearest)
-def nearest(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value | None:
-    if x.is_float and _is_native(b, Op.RESIZE_NEAREST_NEIGHBOR, x, rows, columns):
-        return None
+def nearest(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value:
     for axis, places in ((1, rows), (2, columns)):
         at, (outer, size, inner) = np.array(places, int), around(x.shape, axis)
         times = len(at) // size
-        if not b.target.has(Op.GATHER) and np.array_equal(at, np.arange(size).repeat(times)):
+        is_repeat = np.array_equal(at, np.arange(size).repeat(times))
+        if is_repeat and not b.takes(ops.gather, x, b.const(at, I32), axis=axis):
             copies = b.tile(x.reshape(outer, size, 1, inner), (1, 1, times, 1))
             x = copies.reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
         else:
@@ -39,10 +33,7 @@ def nearest(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value |
 
 
 @expands(ops.resize_linear)
-def linear(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value | None:
-    is_allowed = b.target.resizes_bilinearly_to(len(rows), len(columns))
-    if is_allowed and _is_native(b, Op.RESIZE_BILINEAR, x, rows, columns):
-        return None
+def linear(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value:
     sampled = _oversampled(b, x, np.array(rows), np.array(columns))
     if sampled is not None:
         return sampled
@@ -63,9 +54,12 @@ def _oversampled(b: Legalizer, x: Value, rows: Array, columns: Array) -> Value |
     sizes = [n * part for n, part in zip(x.shape[1:3], parts, strict=True)]
     if not 0 < prod(sizes) <= _MOST_OVERSAMPLING * rows.size * columns.size:
         return None
-    if not b.target.resizes_bilinearly_to(*sizes):
+    fine_rows, fine_columns = (
+        tuple((np.arange(n * part) / part).clip(0, n - 1).tolist())
+        for n, part in zip(x.shape[1:3], parts, strict=True)
+    )
+    if parts != [1, 1] and not b.takes(ops.resize_linear, x, rows=fine_rows, columns=fine_columns):
         return None
-    fine_rows, fine_columns = (np.arange(n) / part for n, part in zip(sizes, parts, strict=True))
     y = b.resize(x, fine_rows, fine_columns, "linear")
     if x.quant and b.rounded_to and b.rounded_to.scale * 2 >= x.quant.scale:
         y = b.fake_quantize(y, x.quant)

@@ -1,6 +1,7 @@
 """Shape a quantized graph so that each op finds its operands and its result on 8-bit grids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -9,36 +10,36 @@ from nnconv.errors import Refusal
 from nnconv.ir import ops
 from nnconv.ir.builder import NO_PADS, Builder
 from nnconv.ir.graph import Graph, Node, Terminal
+from nnconv.ir.layers import filter_axis, finest_weight_scales
 from nnconv.ir.recorder import check_constant_size
-from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import F32, U8, ImagePads, Pair, Quant, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import grid_for
+from nnconv.lowering.expansions.legalizer import Expander
 from nnconv.lowering.expansions.reductions import as_windows
-from nnconv.lowering.precision import NodeTest
-from nnconv.lowering.rounding import downstream_grids
+from nnconv.lowering.precision import NodeTest, never
 from nnconv.lowering.target import Target
 
-TAKES_ACTIVATION = frozenset(
-    {ops.add, ops.sub, ops.mul, ops.div, ops.dense, ops.conv, ops.depthwise_conv}
-    | {ops.conv_transpose, ops.max_pool, ops.average_pool, ops.l2_pool}
-)
-_LAYERS = (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense)
 _MOST_FILTER_BYTES = 2**14
 _JUST_ABOVE = 1 + 2**-20
 _MOST_TERMS = 2**23
 _WIDEST_RESCALE = 2**16
-_LARGEST_BIAS = 2**30  # the other half of an int32 is left for the sum of products
 
 
 def prepare_eight_bit(graph: Graph, target: Target, in_float: NodeTest) -> Graph:
-    return _Preparer(graph, target, in_float).run() if ops.fake_quantize in graph.ops else graph
+    is_quantized = ops.fake_quantize in graph.ops or target.quantizing
+    return Preparer(graph, target, in_float).run() if is_quantized else graph
 
 
-class _Preparer(Rewriter):
-    def __init__(self, graph: Graph, target: Target, in_float: NodeTest) -> None:
-        super().__init__(graph)
-        self.target, self.in_float, self.grids = target, in_float, downstream_grids(graph)
+class Preparer(Expander):
+    """Now that the grids are known, each node is judged again with them."""
+
+    def __init__(self, graph: Graph, target: Target, in_float: NodeTest = never) -> None:
+        super().__init__(graph, replace(target, quantizing=False), in_float)
+        self.grids = self.b.grids
+
+    def rewrite_body(self, body: Graph) -> Graph:
+        return body
 
     def enter(self, old: Terminal) -> Terminal:
         """A float input that is quantized at once is quantized at the boundary."""
@@ -52,18 +53,19 @@ class _Preparer(Rewriter):
         quant = self.grids.get(node.output) if len(node.outputs) == 1 else None
         if quant is None:
             return None
-        is_kept = self.in_float(node)
+        is_kept = self.b.in_float(node)
         y = self.copy(node, *inputs)[0] if is_kept else self._in_8_bits(node, inputs, quant)
         reader = self.graph.sole_reader(node.output)
-        is_fused = reader and reader.op is ops.clip and y.made_by(*TAKES_ACTIVATION)
+        is_fused = reader and reader.op is ops.clip and y.node and y.node.op.takes_activation
         keeps_its_grid = y.quant and node.op.moves
         return y if is_fused or keeps_its_grid else self.b.fake_quantize(y, quant)
 
     def _in_8_bits(self, node: Node, inputs: tuple[Value, ...], quant: Quant) -> Value:
         x, op, y = inputs[0], node.op, None
         if op is ops.concat and len({part.quant for part in inputs}) > 1:
-            rescales = self.target.concat_rescales
-            parts = [p if p.quant and rescales else self.b.fake_quantize(p, quant) for p in inputs]
+            parts = [p if p.quant else self.b.fake_quantize(p, quant) for p in inputs]
+            if not self.b.takes(op, *parts, result=quant, **node.attrs):
+                parts = [self.b.fake_quantize(p, quant) for p in inputs]
             y = self.b.concat(parts, node.attrs["axis"])
         elif op is ops.mul:
             y = self._no_finer_than_product(self.copy(node, *inputs)[0], inputs, quant)
@@ -77,10 +79,10 @@ class _Preparer(Rewriter):
             # Only an operation that the clip is fused into can rescale.
             (same,) = self.b.record(ops.add, (x, self.b.const(0.0)), {}, [(x.shape, F32)])
             y = self.copy(node, same)[0]
-        elif op in _LAYERS:
+        elif op.is_layer:
             inputs = (x, _with_room_for_bias(self.b, node, *inputs), inputs[2])
             y = self.copy(node, *inputs)[0]
-            if not self.target.layers_refine:
+            if not self.b.takes(op, *inputs, result=quant, **node.attrs):
                 y = self._no_finer_than_product(y, inputs[:2], quant)
         elif op is ops.average_pool:
             y = self._pool(x, quant, **node.attrs)
@@ -111,7 +113,10 @@ class _Preparer(Rewriter):
         )
 
     def _pool(self, x: Value, quant: Quant, window: Pair, strides: Pair, pads: ImagePads) -> Value:
-        b, fits = self.b, self.target.pools_in_8_bits(window)
+        b = self.b
+        fits = b.takes(
+            ops.average_pool, x, result=x.quant, window=window, strides=strides, pads=pads
+        )
         if pads == NO_PADS and not (fits and x.quant == quant):
             return self._weighted_sum(x, quant, window, strides, 1 / prod(window))
         if not fits and x.quant:
@@ -128,16 +133,14 @@ class _Preparer(Rewriter):
         if prod(window) > _MOST_TERMS:
             rule = f"an 8-bit sum has at most {_MOST_TERMS:,} terms, or it could pass 32 bits"
             raise Refusal(rule, f"it has {prod(window):,}")
-        shape = (1, *window, channels)
+        shape = (channels, *window, 1)
         is_slim = window == (rows, columns) and prod(shape) > _MOST_FILTER_BYTES
         if is_slim:  # one column of weights serves every channel
             x, shape = x.reshape(batch, -1, channels, 1), (1, rows * columns, 1, 1)
         check_constant_size(shape)
         grid = Quant.of(U8, weight)
         weights = b.const(np.full(shape, grid.scale, F32), quant=grid)
-        attrs = {"strides": (1, 1) if is_slim else strides, "pads": NO_PADS, "dilations": (1, 1)}
-        op = ops.conv if is_slim else ops.depthwise_conv
-        y = b.fake_quantize(b.apply(op, x, weights, b.full(shape[3:], 0), **attrs), quant)
+        y = b.fake_quantize(b.conv(x, weights, strides=(1, 1) if is_slim else strides), quant)
         return y.reshape(batch, 1, 1, channels) if is_slim else y
 
 
@@ -146,8 +149,7 @@ def _with_room_for_bias(b: Builder, node: Node, x: Value, weights: Value, bias: 
     grid = weights.quant
     if not grid or not x.quant or weights.const is None or bias.const is None:
         return weights
-    least = np.abs(bias.const) / (_LARGEST_BIAS * x.quant.scale)
-    axis = 3 if node.op is ops.depthwise_conv else 0
+    least, axis = finest_weight_scales(bias.const, x.quant.scale), filter_axis(node)
     if grid.axis not in (None, axis) or not (least > np.array(grid.scales, F32)).any():
         return weights
     scales = np.maximum(grid.scales, least.max() if grid.axis is None else least)
