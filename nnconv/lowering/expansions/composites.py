@@ -9,19 +9,20 @@ from nnconv.ir.formulas.normalization import inverse_rms
 from nnconv.ir.graph import Origin
 from nnconv.ir.types import Shape, with_rank
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer, expands
+from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.registry import normalizes
 
 # A minimax fit: erf(x / √2) = tanh(x / 2 * (a + b * s + c * tanh(d * s + e))), where s = x².
 _NORMAL_LOGIT = (1.58003912, 0.0503272553, 0.226277399, 0.0995638165, 0.0695507362)
 
 
-@expands(ops.rms_norm)
+@normalizes(ops.rms_norm)
 def rms_norm(b: Legalizer, x: Value, *, axes: Shape, epsilon: float) -> Value:
     with b.spelling_out(ops.rms_norm):
         return x * inverse_rms(b, x, axes, epsilon)
 
 
-@expands(ops.layer_norm)
+@normalizes(ops.layer_norm)
 def layer_norm(b: Legalizer, x: Value, *, axes: Shape, epsilon: float) -> Value:
     with b.spelling_out(ops.layer_norm):
         centred = x - b.mean(x, axes)
@@ -37,13 +38,13 @@ def _normal_logit(b: Legalizer, x: Value, stretch: float = 1, gain: float = 1) -
     return (square * (slope * inner * outer) + offset * outer + curve) * x
 
 
-@expands(ops.erf)
+@normalizes(ops.erf)
 def erf(b: Legalizer, x: Value) -> Value:
     with b.spelling_out(ops.erf):
         return b.tanh(_normal_logit(b, x, stretch=sqrt(2), gain=0.5))
 
 
-@expands(ops.gelu)
+@normalizes(ops.gelu)
 def gelu(b: Legalizer, x: Value, *, approximate: bool) -> Value:
     """(1 + tanh(u)) / 2 is sigmoid(2u), which saves two operations in both forms."""
     with b.spelling_out(ops.gelu):
@@ -53,7 +54,7 @@ def gelu(b: Legalizer, x: Value, *, approximate: bool) -> Value:
     return x * gate
 
 
-@expands(ops.attention)
+@normalizes(ops.attention)
 def attention(
     b: Legalizer,
     query: Value,
