@@ -37,6 +37,7 @@ class ImportOptions:
 
 
 def require_known(names: Iterable[str], known: Collection[str], option: str, kind: str) -> None:
+    """Raise `InputError` for the first name that is not known, with the nearest that are."""
     for name in names:
         if name not in known:
             near = get_close_matches(name, known) if len(known) > _NAMES_SHOWN else list(known)

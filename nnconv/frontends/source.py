@@ -13,6 +13,7 @@ from nnconv.ir.graph import Graph
 
 
 def import_source(source: Any, example_inputs: Any, options: ImportOptions) -> Graph:
+    """The graph of a file, its bytes, an `onnx.ModelProto` or a torch module."""
     if torch.is_module(source):
         source = torch.export(source, example_inputs)
     elif isinstance(source, str | os.PathLike):

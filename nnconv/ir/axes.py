@@ -44,6 +44,7 @@ def runs_of(kinds: Sequence[object]) -> list[list[int]]:
 
 
 def merged(shape: Shape, runs: Sequence[Sequence[int]]) -> Shape:
+    """The shape with each run of axes as one."""
     return tuple([prod([shape[axis] for axis in run]) for run in runs])
 
 

@@ -1,24 +1,20 @@
 """Build IF and WHILE nodes, whose bodies are closed graphs."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from nnconv.errors import Refusal
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph
-from nnconv.ir.recorder import terminal
+from nnconv.ir.recorder import Recorder, terminal
 from nnconv.ir.types import BOOL
 from nnconv.ir.value import Value
 
-if TYPE_CHECKING:
-    from nnconv.ir.builder import Body, Builder
+Body = Callable[..., Sequence[Value]]
 
 
 def branch(
-    b: Builder, condition: Value, inputs: Sequence[Value], then: Body, otherwise: Body
+    b: Recorder, condition: Value, inputs: Sequence[Value], then: Body, otherwise: Body
 ) -> list[Value]:
     live = [x for x in inputs if x.const is None] or [condition]  # a body needs an input
     first, second = (_closed(b, body, inputs, live) for body in (then, otherwise))
@@ -29,7 +25,7 @@ def branch(
 
 
 def loop(
-    b: Builder, carried: Sequence[Value], fixed: Sequence[Value], condition: Body, body: Body
+    b: Recorder, carried: Sequence[Value], fixed: Sequence[Value], condition: Body, body: Body
 ) -> list[Value]:
     # A carried constant changes, so the bodies must not fold it.
     changing = [b.input(x.shape, x.dtype) if x.size else x for x in carried]
@@ -43,7 +39,7 @@ def loop(
     return _with_empty(b, made, carried)
 
 
-def _closed(b: Builder, body: Body, given: Sequence[Value], live: Sequence[Value]) -> Graph:
+def _closed(b: Recorder, body: Body, given: Sequence[Value], live: Sequence[Value]) -> Graph:
     """The body's graph, with an input for each value that is `live`."""
     inner = type(b)()
     inner.origin, inner.diagnostics = b.origin, b.diagnostics
@@ -63,7 +59,7 @@ def _without_empty(body: Graph) -> Graph:
     return replace(body, outputs=tuple([output for output in body.outputs if output.value.size]))
 
 
-def _with_empty(b: Builder, made: Iterable[Value], wanted: Sequence[Value]) -> list[Value]:
+def _with_empty(b: Recorder, made: Iterable[Value], wanted: Sequence[Value]) -> list[Value]:
     filled = iter(made)
     return [next(filled) if x.size else b.full(x.shape, 0, x.dtype) for x in wanted]
 

@@ -13,13 +13,14 @@ from nnconv.errors import ModelError
 from nnconv.ir import bodies, ops
 from nnconv.ir.graph import OpDef
 from nnconv.ir.recorder import Recorder, check_constant_size
+from nnconv.ir.shortcuts import SHORTCUTS
 from nnconv.ir.types import BOOL, F32, I32, Pair, Quant, broadcasts, computed_as, with_rank
 from nnconv.ir.value import Like, Value
 
 Axes = int | Iterable[int] | None
 Pads = Sequence[Sequence[int]]
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
-Body = Callable[..., Sequence[Value]]
+Body = bodies.Body
 NO_PADS = ((0, 0), (0, 0))
 _OVERFLOWING = (ops.exp, ops.log, ops.pow_, ops.rsqrt)
 
@@ -72,6 +73,8 @@ def _pairs(pads: Pads) -> tuple[Pair, ...]:
 
 class Builder(Recorder):
     """Makes values. Numbers and arrays stand for constants of the other operand's type."""
+
+    shortcuts = SHORTCUTS
 
     abs, neg, floor = _unary(ops.abs_), _unary(ops.neg), _unary(ops.floor)
     exp, log, sin = _unary(ops.exp), _unary(ops.log), _unary(ops.sin)

@@ -1,74 +1,30 @@
-"""Nodes and the graph that holds them. No other module touches networkx."""
+"""The graph that holds nodes. No other module touches networkx."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import networkx as nx
 
 from nnconv.errors import Blocker, ModelError
 from nnconv.ir.diagnostics import LayerNotice
 from nnconv.ir.types import Array, DType, Quant, Shape
+from nnconv.ir.value import Node, OpDef, Origin, Result, Value
 
-if TYPE_CHECKING:
-    from nnconv.ir.value import Value
+__all__ = [
+    "Graph",
+    "Move",
+    "Node",
+    "OpDef",
+    "Origin",
+    "Result",
+    "StateVariable",
+    "Terminal",
+    "execution_order",
+]
 
 Key = TypeVar("Key", bound=Hashable)
-Result = tuple[Shape, DType]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class OpDef:
-    """`infer` takes the input values and `fold` their arrays, both with the node's attributes.
-
-    An op that `moves` only picks among its first input's elements, and so keeps their grid.
-    A layer takes data, weights and a bias; `filter_axis` is the weights' axis of output channels.
-    One that `takes_activation` can do a clip after it for nothing.
-    """
-
-    name: str
-    infer: Callable[..., Result | list[Result]]
-    fold: Callable[..., Any] | None = None
-    elementwise: bool = False
-    moves: bool = False
-    filter_axis: int | None = None
-    sums_products: bool = False
-    takes_activation: bool = False
-
-    @property
-    def is_layer(self) -> bool:
-        return self.filter_axis is not None
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-class Origin(NamedTuple):
-    """The source node that an IR node came from, with its torch module path if it has one."""
-
-    name: str
-    operator: str
-    module: str = ""
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Node:
-    """`part_of` is the composite op, such as `layer_norm`, whose formula the node belongs to."""
-
-    op: OpDef
-    inputs: tuple["Value", ...]
-    attrs: Mapping[str, Any]
-    origin: Origin
-    part_of: OpDef | None = None
-    outputs: tuple["Value", ...] = ()
-
-    @property
-    def output(self) -> "Value":
-        return self.outputs[0]
-
-    def __repr__(self) -> str:
-        return f"{list(self.outputs)} = {self.op}({list(self.inputs)}, {dict(self.attrs)})"
 
 
 class Move(NamedTuple):
@@ -87,7 +43,7 @@ class Terminal(NamedTuple):
     """
 
     name: str
-    value: "Value"
+    value: Value
     dtype: DType
     quant: Quant | None = None
     moves: tuple[Move, ...] = ()
@@ -97,8 +53,8 @@ class StateVariable(NamedTuple):
     """`current` is an input that takes the value that `updated` had on the run before."""
 
     name: str
-    current: "Value"
-    updated: "Value"
+    current: Value
+    updated: Value
     initial: Array
 
 
@@ -129,20 +85,20 @@ class Graph:
         return digraph
 
     @cached_property
-    def results(self) -> frozenset["Value"]:
+    def results(self) -> frozenset[Value]:
         return frozenset([t.value for t in self.outputs] + [s.updated for s in self.states])
 
     @cached_property
     def ops(self) -> frozenset[OpDef]:
         return frozenset(node.op for node in self.nodes)
 
-    def readers(self, value: "Value") -> list[Node]:
+    def readers(self, value: Value) -> list[Node]:
         return list(self.digraph.successors(value)) if value in self.digraph else []
 
-    def is_used(self, value: "Value") -> bool:
+    def is_used(self, value: Value) -> bool:
         return value in self.results or value in self.digraph
 
-    def sole_reader(self, value: "Value") -> Node | None:
+    def sole_reader(self, value: Value) -> Node | None:
         """The one node that needs this value, if nothing else does."""
         readers = self.digraph.successors(value) if value in self.digraph else iter(())
         first = next(readers, None)

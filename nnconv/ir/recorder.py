@@ -1,9 +1,9 @@
 """The core of the builder: it infers types, folds constants and shares equal nodes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from nnconv.ir.axes import unbroadcast
 from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Graph, Node, OpDef, Origin, Result, StateVariable, Terminal
 from nnconv.ir.grids import grid_of
-from nnconv.ir.shortcuts import SHORTCUTS
 from nnconv.ir.types import (
     MAX_ELEMENTS,
     MAX_FOLDED_BYTES,
@@ -27,11 +26,9 @@ from nnconv.ir.types import (
     broadcasts,
     computed_as,
 )
-from nnconv.ir.value import Alias, Value
+from nnconv.ir.value import Alias, Operators, Value
 
-if TYPE_CHECKING:
-    from nnconv.ir.builder import Builder
-
+Shortcut = Callable[..., Value | None]
 _SHARED_BY_VALUE = 16  # constants of up to this many elements count as one if they are equal
 _SMALL_FOLD = 2**16  # elements; no limit counts a smaller constant
 _MOST_GROWTH = 64  # unpacking and dequantizing weights enlarges them by less
@@ -40,6 +37,7 @@ _SMALLER = "use smaller input shapes, or cut the graph before this node with out
 
 
 def check_size(shape: Shape) -> None:
+    """Refuse a tensor with too many axes or elements."""
     if len(shape) > MAX_RANK:
         raise Refusal(f"a tensor has at most {MAX_RANK} axes", f"rank {len(shape)}", _SMALLER)
     if prod([n or 1 for n in shape]) > MAX_ELEMENTS:
@@ -57,6 +55,8 @@ def check_constant_size(shape: Sequence[int], itemsize: int = 4) -> None:
 class Recorder:
     """Collects the nodes of one graph. Each is stamped with the current `origin`."""
 
+    shortcuts: ClassVar[Mapping[OpDef, Shortcut]] = {}
+
     def __init__(self, old: Graph | None = None) -> None:
         """`old` is the graph that is being rebuilt, whose diagnostics and metadata are kept."""
         self.diagnostics = Diagnostics(old.blockers, old.notices) if old else Diagnostics()
@@ -64,7 +64,7 @@ class Recorder:
         self.absorbed = old.absorbed if old else {}
         self.origin = Origin("", "")
         self.part_of: OpDef | None = None
-        self._builder = cast("Builder", self)
+        self._builder = cast(Operators, self)
         self._grown_bytes = 0
         self._nodes: list[Node] = []
         self._made: dict[object, tuple[Value, ...]] = {}
@@ -129,8 +129,8 @@ class Recorder:
         results: list[Result] | None = None,
     ) -> tuple[Value, ...]:
         """`results` saves inferring the types, where a pass knows them already."""
-        shortcut = SHORTCUTS.get(op)
-        if shortcut and (value := shortcut(self._builder, *inputs, **attrs)) is not None:
+        shortcut = self.shortcuts.get(op)
+        if shortcut and (value := shortcut(self, *inputs, **attrs)) is not None:
             return (value,)
         if results is None:
             inferred = op.infer(*inputs, **attrs)

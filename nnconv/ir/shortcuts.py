@@ -1,12 +1,13 @@
 """Identities that the builder applies as nodes are made. Each gives a value, or None to decline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf, prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nnconv.ir import ops
 from nnconv.ir.axes import as_slices
 from nnconv.ir.graph import Node, OpDef
+from nnconv.ir.recorder import Recorder, Shortcut
 from nnconv.ir.types import (
     BOOL,
     F32,
@@ -20,13 +21,8 @@ from nnconv.ir.types import (
 )
 from nnconv.ir.value import Value
 
-if TYPE_CHECKING:
-    from nnconv.ir.builder import Builder
 
-Shortcut = Callable[..., Value | None]
-
-
-def _reshape(b: "Builder", x: Value, shape: Shape) -> Value | None:
+def _reshape(b: Recorder, x: Value, shape: Shape) -> Value | None:
     if shape == x.shape:
         return x
     if node := x.made_by(ops.reshape):
@@ -34,7 +30,7 @@ def _reshape(b: "Builder", x: Value, shape: Shape) -> Value | None:
     return None
 
 
-def _transpose(b: "Builder", x: Value, axes: Shape) -> Value | None:
+def _transpose(b: Recorder, x: Value, axes: Shape) -> Value | None:
     sizes = x.shape
     if sorted(axes) != list(range(x.rank)):
         return None  # the op reports it
@@ -47,7 +43,7 @@ def _transpose(b: "Builder", x: Value, axes: Shape) -> Value | None:
     return None
 
 
-def _slice(b: "Builder", x: Value, ranges: Sequence[range]) -> Value | None:
+def _slice(b: Recorder, x: Value, ranges: Sequence[range]) -> Value | None:
     if all(r == range(n) for r, n in zip(ranges, x.shape, strict=True)):
         return x
     if not all(ranges):
@@ -61,7 +57,7 @@ def _slice(b: "Builder", x: Value, ranges: Sequence[range]) -> Value | None:
             x, ranges = within
         else:
             break
-    return None if x is whole else b.slice(x, ranges)
+    return None if x is whole else x[as_slices(ranges)]
 
 
 def _within_one_part(concat: Node, ranges: Sequence[range]) -> tuple[Value, list[range]] | None:
@@ -76,7 +72,7 @@ def _within_one_part(concat: Node, ranges: Sequence[range]) -> tuple[Value, list
     return None
 
 
-def _concat(b: "Builder", *parts: Value, axis: int) -> Value | None:
+def _concat(b: Recorder, *parts: Value, axis: int) -> Value | None:
     if len(parts) == 1:
         return parts[0]
     filled = [part for part in parts if part.size]
@@ -85,68 +81,68 @@ def _concat(b: "Builder", *parts: Value, axis: int) -> Value | None:
     return None
 
 
-def _pad(b: "Builder", x: Value, pads: Sequence[Pair], **_: Any) -> Value | None:
+def _pad(b: Recorder, x: Value, pads: Sequence[Pair], **_: Any) -> Value | None:
     return None if any(map(any, pads)) else x
 
 
-def _tile(b: "Builder", x: Value, repeats: Shape) -> Value | None:
+def _tile(b: Recorder, x: Value, repeats: Shape) -> Value | None:
     return x if all(r == 1 for r in repeats) else None
 
 
-def _cast(b: "Builder", x: Value, dtype: DType, fits: bool) -> Value | None:
+def _cast(b: Recorder, x: Value, dtype: DType, fits: bool) -> Value | None:
     if x.dtype == dtype:
         return x
     if node := x.made_by(ops.cast):
         source = node.inputs[0]
         both_integers = source.dtype.kind in "iu" and x.dtype.kind == "i"
         if source.dtype == BOOL or (both_integers and x.dtype.itemsize > source.dtype.itemsize):
-            return b.cast(source, dtype, fits)
+            return b.apply(ops.cast, source, dtype=dtype, fits=fits)
     return None
 
 
-def _clip(b: "Builder", x: Value, low: float, high: float) -> Value | None:
+def _clip(b: Recorder, x: Value, low: float, high: float) -> Value | None:
     if (low, high) == (-inf, inf):
         return x
     if (node := x.made_by(ops.clip)) and low <= high:
         inner_low, inner_high = (min(max(node.attrs[k], low), high) for k in ("low", "high"))
-        return b.clip(node.inputs[0], inner_low, inner_high)
+        return b.apply(ops.clip, node.inputs[0], low=inner_low, high=inner_high)
     return None
 
 
-def _fake_quantize(b: "Builder", x: Value, quant: Quant) -> Value | None:
+def _fake_quantize(b: Recorder, x: Value, quant: Quant) -> Value | None:
     if x.quant == quant:
         return x
     if (node := x.made_by(ops.clip)) and quant.axis is None:
         # Saturation already does a clip whose bounds round to the ends of the grid.
         (bottom, top), half = quant.bounds, 0.499 * quant.scale
         if node.attrs["low"] < bottom + half and node.attrs["high"] > top - half:
-            return b.fake_quantize(node.inputs[0], quant)
+            return b.apply(ops.fake_quantize, node.inputs[0], quant=quant)
     return None
 
 
-def _decode(b: "Builder", x: Value, quant: Quant) -> Value | None:
+def _decode(b: Recorder, x: Value, quant: Quant) -> Value | None:
     node = x.made_by(ops.encode)
     return node.inputs[0] if node and node.attrs["quant"] == quant else None
 
 
-def _select(b: "Builder", condition: Value, x: Value, y: Value) -> Value | None:
+def _select(b: Recorder, condition: Value, x: Value, y: Value) -> Value | None:
     choice = True if x is y else condition.scalar()
     if choice is None:
         return None
     shape = broadcast_shapes((condition.shape, x.shape, y.shape))
-    return b.broadcast_to(x if choice else y, shape)
+    return (x if choice else y).broadcast_to(shape)
 
 
-def _reduce(b: "Builder", x: Value, axes: Shape) -> Value | None:
+def _reduce(b: Recorder, x: Value, axes: Shape) -> Value | None:
     return x if prod([x.shape[axis] for axis in axes]) == 1 else None
 
 
 def _binary(op: OpDef, neutral: float | None = None, commutes: bool = False) -> Shortcut:
-    def shortcut(b: "Builder", x: Value, y: Value) -> Value | None:
+    def shortcut(b: Recorder, x: Value, y: Value) -> Value | None:
         if commutes and x.const is not None and y.const is None:
             return b.apply(op, y, x)  # passes look for a constant on the right only
         if x.const is None and neutral is not None and y.scalar() == neutral:
-            return b.broadcast_to(x, broadcast_shapes((x.shape, y.shape)))
+            return x.broadcast_to(broadcast_shapes((x.shape, y.shape)))
         for side, value in enumerate((x, y)):
             if (node := value.made_by(ops.tile)) and broadcasts(node.inputs[0].shape, value.shape):
                 pair = (node.inputs[0], y) if side == 0 else (x, node.inputs[0])
@@ -160,7 +156,7 @@ def _binary(op: OpDef, neutral: float | None = None, commutes: bool = False) -> 
 def _on_reals(op: OpDef, then: Shortcut | None = None) -> Shortcut:
     """Move the real numbers in place of their codes, so that quantized edges stay recognisable."""
 
-    def shortcut(b: "Builder", *inputs: Value, **attrs: Any) -> Value | None:
+    def shortcut(b: Recorder, *inputs: Value, **attrs: Any) -> Value | None:
         if inputs[0].dtype != F32 and (first := inputs[0].made_by(ops.encode)):
             count, quant = len(inputs) if op is ops.concat else 1, first.attrs["quant"]
             nodes = [x.made_by(ops.encode) for x in inputs[:count]]
@@ -168,7 +164,9 @@ def _on_reals(op: OpDef, then: Shortcut | None = None) -> Shortcut:
             if len(reals) == count and quant.axis is None:
                 if attrs.get("mode") == "constant":
                     attrs["fill"] = (attrs["fill"] - quant.zero_point) * quant.scale
-                return b.quantize(b.apply(op, *reals, *inputs[count:], **attrs), quant)
+                moved = b.apply(op, *reals, *inputs[count:], **attrs)
+                rounded = b.apply(ops.fake_quantize, moved, quant=quant)
+                return b.apply(ops.encode, rounded, quant=quant)
         return then(b, *inputs, **attrs) if then else None
 
     return shortcut

@@ -114,6 +114,7 @@ class Quant(NamedTuple):
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    """By numpy's rule, with a `ModelError` if they do not fit."""
     result = shapes[0]
     for shape in shapes[1:]:
         if shape != result and shape:
@@ -131,6 +132,7 @@ def broadcasts(small: Shape, large: Sequence[int]) -> bool:
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:
+    """The shape with leading axes of size 1 added."""
     return (1,) * (rank - len(shape)) + shape
 
 

@@ -1,20 +1,77 @@
-"""A tensor in the IR, with numpy's operators."""
+"""A tensor in the IR, with numpy's operators, and the node that makes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 from operator import index
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from nnconv.errors import ModelError, Refusal
 from nnconv.ir.types import Array, DType, Quant, Shape
 
-if TYPE_CHECKING:
-    from nnconv.ir.builder import Builder
-    from nnconv.ir.graph import Node, OpDef
-
 Like: TypeAlias = "Value | Array | float"
+Result = tuple[Shape, DType]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OpDef:
+    """`infer` takes the input values and `fold` their arrays, both with the node's attributes.
+
+    An op that `moves` only picks among its first input's elements, and so keeps their grid.
+    A layer takes data, weights and a bias; `filter_axis` is the weights' axis of output channels.
+    One that `takes_activation` can do a clip after it for nothing.
+    """
+
+    name: str
+    infer: Callable[..., Result | list[Result]]
+    fold: Callable[..., Any] | None = None
+    elementwise: bool = False
+    moves: bool = False
+    filter_axis: int | None = None
+    sums_products: bool = False
+    takes_activation: bool = False
+
+    @property
+    def is_layer(self) -> bool:
+        return self.filter_axis is not None
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Origin(NamedTuple):
+    """The source node that an IR node came from, with its torch module path if it has one."""
+
+    name: str
+    operator: str
+    module: str = ""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    """`part_of` is the composite op, such as `layer_norm`, whose formula the node belongs to."""
+
+    op: OpDef
+    inputs: tuple["Value", ...]
+    attrs: Mapping[str, Any]
+    origin: Origin
+    part_of: OpDef | None = None
+    outputs: tuple["Value", ...] = ()
+
+    @property
+    def output(self) -> "Value":
+        return self.outputs[0]
+
+    def __repr__(self) -> str:
+        return f"{list(self.outputs)} = {self.op}({list(self.inputs)}, {dict(self.attrs)})"
+
+
+class Operators(Protocol):
+    """The builder, as a value sees it: each operator calls the method of its op's name."""
+
+    def __getattr__(self, name: str) -> Callable[..., "Value"]: ...
 
 
 class Alias(NamedTuple):
@@ -53,10 +110,10 @@ class Value:
 
     def __init__(
         self,
-        builder: "Builder",
+        builder: Operators,
         shape: Shape,
         dtype: DType,
-        node: "Node | None" = None,
+        node: Node | None = None,
         const: Array | None = None,
         quant: Quant | None = None,
     ) -> None:
@@ -91,7 +148,7 @@ class Value:
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
 
-    def made_by(self, *ops: "OpDef") -> "Node | None":
+    def made_by(self, *ops: OpDef) -> Node | None:
         node = self.node
         return node if node is not None and node.op in ops else None
 
@@ -173,7 +230,7 @@ class Value:
                 ranges.append(range(picked, picked + 1))
         return self.builder.slice(self, ranges).reshape(*shape)
 
-    def _builder_with(self, other: Like) -> "Builder":
+    def _builder_with(self, other: Like) -> Operators:
         # A constant may outlive the builder that made it.
         return other.builder if isinstance(other, Value) and other.const is None else self.builder
 

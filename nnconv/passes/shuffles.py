@@ -12,9 +12,9 @@ import numpy as np
 from nnconv.ir import folds, ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Graph, Node
-from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import Array
 from nnconv.ir.value import Value
+from nnconv.passes.matches import Match, replace_matches
 
 Shuffle = Callable[[Builder, Value], Value]
 _MOVES = (ops.reshape, ops.transpose, ops.slice_)
@@ -28,20 +28,8 @@ def recognise_shuffles(graph: Graph) -> Graph:
         if node.op is ops.reshape and node.output.rank == 4 and node.output.is_float:
             source, chain = _chain_to(node)
             if chain and (shuffle := _identify(source, chain)):
-                found[node] = source, shuffle
-    return _Replacer(graph, found).run() if found else graph
-
-
-class _Replacer(Rewriter):
-    def __init__(self, graph: Graph, found: dict[Node, tuple[Value, Shuffle]]) -> None:
-        super().__init__(graph)
-        self.found = found
-
-    def rewrite(self, node: Node, *inputs: Value) -> Value | None:
-        if node not in self.found:
-            return None
-        source, shuffle = self.found[node]
-        return shuffle(self.b, self.new(source))
+                found[node] = Match((source,), shuffle)
+    return replace_matches(graph, found)
 
 
 def _chain_to(last: Node) -> tuple[Value, list[Node]]:

@@ -26,6 +26,7 @@ def starts_on_constants(
 
 
 def has_step_without_inputs(model: Model) -> bool:
+    """Whether a model with control flow has a part that starts on constants alone."""
     parts = model.with_bodies()
     return len(parts) > 1 and any(
         starts_on_constants(part.operands, part.operations, part.inputs) for part in parts

@@ -27,6 +27,7 @@ class Window(NamedTuple):
 
 
 def window(a: Arguments) -> Window:
+    """The window of a convolution or a pool, with implicit padding made explicit."""
     named = a.__dict__
     size = a.filter.shape[1:3] if "filter" in named else (a.filter_height, a.filter_width)
     stride = a.stride_height, a.stride_width

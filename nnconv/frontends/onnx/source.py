@@ -111,6 +111,7 @@ class SourceGraph:
 
 
 def read_graph(proto: GraphProto, depth: int = 0) -> SourceGraph:
+    """The proto's nodes and names. Weights are left in it, unread."""
     initializers: dict[str, Stored] = {tensor.name: tensor for tensor in proto.initializer}
     initializers.update({tensor.values.name: tensor for tensor in proto.sparse_initializer})
     inputs, outputs = ([info.name for info in infos] for infos in (proto.input, proto.output))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def is_module(source: object) -> bool:
+    """It does not import torch: whoever has a module has done that."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(source, torch.nn.Module)
 

@@ -12,6 +12,7 @@ Labelled = tuple[Value, str]
 
 
 def einsum(b: Builder, *operands: Value, equation: str) -> Value:
+    """numpy's `einsum`, as products of two operands at a time."""
     terms, result = _parse(equation, [x.rank for x in operands])
     pending = [_without_repeats(b, x, term) for x, term in zip(operands, terms, strict=True)]
     sizes: dict[str, int] = {}

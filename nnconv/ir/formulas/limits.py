@@ -12,12 +12,14 @@ FEWER_INDICES = (
 
 
 def require_exact(indices: Value, count: int) -> None:
+    """Refuse run-time indices among more places than float32 can count."""
     if indices.const is None and count > MAX_COMPUTED_INDEX:
         rule = f"an index computed at run time picks among at most {MAX_COMPUTED_INDEX:,} places"
         raise Refusal(rule, f"{count:,} places", FEWER_INDICES)
 
 
 def check_unrolling(count: int, what: str = "steps") -> None:
+    """Refuse to write out more than the limit of these."""
     if count > MAX_UNROLLED_STEPS:
         raise Refusal(
             f"at most {MAX_UNROLLED_STEPS:,} {what} are unrolled",

@@ -12,6 +12,7 @@ def scale_and_shift(x: Value, scale: Value | None, bias: Value | None) -> Value:
 
 
 def inverse_rms(b: Builder, x: Value, axes: Iterable[int], epsilon: float) -> Value:
+    """1 / sqrt(mean(x²) + epsilon). The axes are kept, with size 1."""
     return b.rsqrt(b.mean(x * x, axes) + epsilon)
 
 

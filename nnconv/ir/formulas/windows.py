@@ -59,6 +59,7 @@ class Slide(NamedTuple):
 def slides(
     x: Value, window: Sizes, strides: Sizes, pads: Pads, dilations: Sizes | None = None
 ) -> list[Slide]:
+    """How the window moves along each spatial axis of a channels-last tensor."""
     dilations = dilations or [1] * len(window)
     if not len(window) == len(strides) == len(pads) == len(dilations) == x.rank - 2 > 0:
         raise ModelError(f"window {list(window)} or its steps do not suit shape {list(x.shape)}")
@@ -239,6 +240,7 @@ def sum_pool(
 
 
 def rounded_up(x: Value, axes: Sequence[Slide]) -> list[Slide]:
+    """The slides, padded at the end so that a last, partial window counts."""
     return [slide.rounding_up(size) for slide, size in zip(axes, x.shape[1:-1], strict=True)]
 
 

@@ -5,12 +5,10 @@ from dataclasses import replace
 
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node, OpDef
-from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.value import Value
 from nnconv.passes.composites.attention import attention
 from nnconv.passes.composites.gelu import gelu
-from nnconv.passes.composites.match import Match, inner_nodes
 from nnconv.passes.composites.normalization import folded_layer_norm, layer_norm, rms_norm
+from nnconv.passes.matches import Match, inner_nodes, replace_matches
 
 # By the op of a formula's last node.
 _PATTERNS: dict[OpDef, tuple[Callable[[Node], Match | None], ...]] = {
@@ -19,7 +17,7 @@ _PATTERNS: dict[OpDef, tuple[Callable[[Node], Match | None], ...]] = {
     ops.add: (folded_layer_norm,),
     ops.matmul: (attention,),
 }
-_TELLTALES = {ops.reduce_mean, ops.erf, ops.tanh, ops.matmul, ops.if_, ops.while_}
+_TELLTALES = {ops.reduce_mean, ops.erf, ops.tanh, ops.matmul}
 
 
 def recognise_composites(graph: Graph) -> Graph:
@@ -31,20 +29,4 @@ def recognise_composites(graph: Graph) -> Graph:
                 found[node] = match
                 absorbed |= {part.origin: node.origin for part in inner}
                 break
-    if not found and not {ops.if_, ops.while_} & graph.ops:
-        return graph
-    return _Replacer(replace(graph, absorbed=absorbed), found).run()
-
-
-class _Replacer(Rewriter):
-    def __init__(self, graph: Graph, found: dict[Node, Match]) -> None:
-        super().__init__(graph)
-        self.found = found
-
-    def rewrite_body(self, body: Graph) -> Graph:
-        return recognise_composites(body)
-
-    def rewrite(self, node: Node, *inputs: Value) -> Value | None:
-        if (match := self.found.get(node)) is None:
-            return None
-        return match.build(self.b, *map(self.new, match.inputs)).broadcast_to(node.output.shape)
+    return replace_matches(replace(graph, absorbed=absorbed), found) if found else graph

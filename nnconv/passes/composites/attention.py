@@ -8,7 +8,7 @@ from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Node, Origin
 from nnconv.ir.value import Value
 from nnconv.passes.attention import guarded_softmax, visible_rows
-from nnconv.passes.composites.match import Match
+from nnconv.passes.matches import Match
 from nnconv.passes.scalars import unscaled
 
 

@@ -6,7 +6,7 @@ from nnconv.ir import ops
 from nnconv.ir.folds import TANH_GELU
 from nnconv.ir.graph import Node
 from nnconv.ir.value import Value
-from nnconv.passes.composites.match import Match
+from nnconv.passes.matches import Match
 from nnconv.passes.scalars import as_polynomial, is_polynomial, unscaled
 
 _ARGUMENTS = {ops.erf: (0, sqrt(0.5)), ops.tanh: (0, TANH_GELU[0], 0, TANH_GELU[1])}

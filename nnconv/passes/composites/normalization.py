@@ -9,7 +9,7 @@ from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Node
 from nnconv.ir.types import Shape
 from nnconv.ir.value import Value
-from nnconv.passes.composites.match import Match
+from nnconv.passes.matches import Match
 
 
 class _Rms(NamedTuple):
