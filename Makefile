@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
+PYTEST_FLAGS ?= -q -n auto --maxprocesses 4
+# One BLAS thread for each test process, which already has a core to itself.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint install
+.PHONY: demo test lint floors install
 
 # Convert, run and verify one ONNX and one TFLite model.
 demo: install
@@ -15,15 +18,23 @@ demo: install
 	  $(BIN)/nnconv verify $(DEMO)/example.$$format $(DEMO)/$$format.nnapi || exit 1; \
 	done
 
-# One BLAS thread for each test process, which already has a core to itself.
 test: install
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(ONE_THREAD) $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests, on the lowest version of each requirement in pyproject.toml.
+floors: FLOORS ?= build/floors
+floors: EXTRAS ?= test,deploy,examples
+floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(FLOORS)/constraints.txt
+	$(FLOORS)/bin/python -m pip install -q -c $(FLOORS)/constraints.txt -e ".[$(EXTRAS)]"
+	$(ONE_THREAD) $(FLOORS)/bin/python -m pytest $(PYTEST_FLAGS)
 
 install: $(VENV)/installed
 
