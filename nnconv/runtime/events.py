@@ -26,6 +26,8 @@ class Fence:
     """Happens when a descriptor becomes readable."""
 
     def __init__(self, descriptor: int) -> None:
+        if not hasattr(select, "poll"):
+            raise ApiError(ResultCode.OP_FAILED, "a fence needs poll, which this system lacks")
         try:
             self._descriptor = os.dup(descriptor if descriptor > 0 else -1)
         except OSError:

@@ -16,6 +16,9 @@ from nnconv.spec.rows import Shape
 if TYPE_CHECKING:
     from nnconv.runtime.compilation import Compilation, Side
 
+# Python's `mmap` has this name only on Unix.
+_PROT_WRITE = 2
+
 
 class Role(NamedTuple):
     """One input or output of one compilation."""
@@ -100,8 +103,8 @@ def map_file(size: int, protection: int, descriptor: int, offset: int) -> Memory
     lead = offset % mmap.ALLOCATIONGRANULARITY
     try:
         # Reading is always allowed, so that no protection can make an access fatal.
-        protection |= mmap.PROT_READ
-        mapping = mmap.mmap(descriptor, lead + size, prot=protection, offset=offset - lead)
+        access = mmap.ACCESS_WRITE if protection & _PROT_WRITE else mmap.ACCESS_READ
+        mapping = mmap.mmap(descriptor, lead + size, access=access, offset=offset - lead)
     except (OSError, ValueError, OverflowError) as error:
         reason = f"cannot map {size} bytes at offset {offset}: {error}"
         raise ApiError(ResultCode.UNMAPPABLE, reason) from None
