@@ -46,6 +46,9 @@ def convert(
     range_method: Annotated[
         str | None, typer.Option(metavar="NAME", help="min-max, percentile or least-error.")
     ] = None,
+    no_equalize: Annotated[
+        bool, typer.Option("--no-equalize", help="Quantize without a gain for each channel.")
+    ] = False,
     error_budget: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Keep the fewest layers in float for this RMS error."),
@@ -115,6 +118,7 @@ def convert(
         calibration=files,
         keep_float=keep_float,
         range_method=range_method,
+        equalize=False if no_equalize else None,
         error_budget=error_budget,
         allow_float=False if no_float else None,
         quantized_inputs=quantized_inputs or None,

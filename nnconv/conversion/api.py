@@ -39,6 +39,7 @@ def convert(
     calibration: Any = None,
     keep_float: Iterable[str] = (),
     range_method: str | None = None,
+    equalize: bool = True,
     error_budget: float | None = None,
     allow_float: bool = True,
     camera: bool = False,
@@ -69,6 +70,7 @@ def convert(
         calibration: Typical inputs: a DataLoader, an iterable of {name: array}, or a path.
         keep_float: Glob patterns of source layers or torch modules to leave unquantized.
         range_method: "least-error" (the default), "min-max" or "percentile".
+        equalize: Give each channel a gain, so that all fill their tensor's 8-bit range.
         error_budget: The RMS error allowed in each output, as a share of its RMS. The fewest
             layers that meet it stay in float.
         allow_float: If false, each operation that would stay in float is a blocker.
@@ -80,7 +82,11 @@ def convert(
         dump_ir: A folder that gets the graph after each pass, as text, and the time of each.
         progress: Called with (task, done, total) as the work goes on.
     """
-    tuning = {"range_method": range_method, "error_budget": error_budget}
+    tuning = {
+        "range_method": range_method,
+        "equalize": None if equalize else False,
+        "error_budget": error_budget,
+    }
     options = Options(
         target=TargetOptions(level=_feature_level(api_level)),
         importing=ImportOptions(

@@ -82,17 +82,23 @@ def _lowered(
 
     del program  # and with it, its copies of weights
     with torch.same_random_state():
-        return run_pass(quantize_graph, graph, level, settings, samples, progress)
+        return run_pass(
+            quantize_graph, graph, _target(graph, options, level), settings, samples, progress
+        )
 
 
 @collector_paused()
 def _lower(graph: Graph, options: Options, level: FeatureLevel) -> Program:
+    target = _target(graph, options, level)
+    return run_pass(emit, run_pass(legalize, graph, target), target)
+
+
+def _target(graph: Graph, options: Options, level: FeatureLevel) -> Target:
     types = Counter(
         node.attrs["quant"].dtype for node in graph.nodes if node.op is ops.fake_quantize
     )
     signed = options.quantize == "int8" if options.quantize else types[I8] > types[U8]
-    target = Target(level, signed=signed)
-    return run_pass(emit, run_pass(legalize, graph, target), target)
+    return Target(level, signed=signed)
 
 
 def _finished(program: Program, options: Options) -> Program:

@@ -1,16 +1,19 @@
 """Compute a graph in 8 bits: calibrate it once, then write it with any layers kept in float."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from nnconv.errors import UnsupportedError
 from nnconv.ir.graph import Graph
+from nnconv.ir.runner import run_pass
 from nnconv.lowering import Target, emit
+from nnconv.program.gains import gain_options
 from nnconv.program.model import Program
+from nnconv.quantize.drift import measure_drifts, still_valid
 from nnconv.quantize.floats import explain_floats
+from nnconv.quantize.gains import Calibrated
 from nnconv.quantize.grids import Grids, float_by_data, values_to_observe
-from nnconv.quantize.hazards import has_weights
-from nnconv.quantize.marking import mark
+from nnconv.quantize.hazards import Reasons, has_weights
+from nnconv.quantize.marking import Corrections, mark
 from nnconv.quantize.plan import AFTER, BESIDE, Plan, by_layer, needing_float, only_moves
 from nnconv.quantize.rounding import Rounding
 from nnconv.quantize.running import Sample, Seen, observe
@@ -22,33 +25,34 @@ def calibrate(graph: Graph, target: Target, samples: Iterable[Sample]) -> Seen:
     return observe(graph, values_to_observe(plan), samples)
 
 
-class EightBits:
-    """`gains` are those by which equalization has changed the graph's tensors."""
+def needing_float_on_samples(
+    graph: Graph, target: Target, seen: Seen, allow_float: bool
+) -> Reasons:
+    needed = needing_float(graph, target)
+    for node in graph.nodes:
+        if not all(seen[x].is_finite for x in node.inputs + node.outputs if x in seen):
+            needed.setdefault(node, "on the samples, its values are not all finite")
+    if allow_float:
+        needed |= float_by_data(Plan(graph, target, needed, {}), target, seen)
+    return needed
 
-    def __init__(
-        self,
-        target: Target,
-        settings: Settings,
-        graph: Graph,
-        seen: Seen,
-        gains: Mapping[str, list[float]] | None = None,
-    ) -> None:
-        self.graph, self._target, self._gains = graph, target, gains
-        self._needed = needing_float(graph, target)
-        for node in graph.nodes:
-            if not all(seen[x].is_finite for x in node.inputs + node.outputs if x in seen):
-                self._needed.setdefault(node, "on the samples, its values are not all finite")
-        if settings.allow_float:
-            self._needed |= float_by_data(self.plan({}), target, seen)
-        self._grids = Grids(graph, target, seen, settings.range_method)
-        self._means = seen if settings.correct_biases else {}
-        self._rounding = Rounding(graph, (), ())
+
+class EightBits:
+    def __init__(self, target: Target, settings: Settings, calibrated: Calibrated) -> None:
+        self.graph, self.seen, self._needed, self._gains = calibrated
+        self._target = target
+        self._grids = Grids(self.graph, target, self.seen, settings.range_method)
+        self.corrections = Corrections(means=self.seen if settings.correct_biases else {})
 
     def fit_rounding(self, samples: Iterable[Sample]) -> None:
         """Until this is called, each weight goes to its nearest code."""
-        plan = self.plan({})
         layers = [n for n in self.graph.nodes if n.op.is_layer and has_weights(n)]
-        self._rounding = Rounding(self.graph, filter(plan.in_8_bits, layers), samples)
+        rounding = Rounding(self.graph, filter(self.plan({}).in_8_bits, layers), samples)
+        self.corrections = replace(self.corrections, rounding=rounding)
+
+    def fit_drifts(self, samples: Sequence[Sample]) -> None:
+        drifts = measure_drifts(self.plan({}), self._target, self._grids, samples)
+        self.corrections = replace(self.corrections, drifts=drifts)
 
     @property
     def layers(self) -> list[str]:
@@ -63,15 +67,10 @@ class EightBits:
     def program(self, kept: Mapping[str, str]) -> Program:
         """`kept` gives, by name, the reason for each further layer that stays in float."""
         plan = self.plan(kept)
-        marked = mark(plan, self._target, self._grids, self._rounding, self._means)
-        try:
-            program = emit(marked, self._target, in_float=lambda node: node.origin.name in kept)
-        except UnsupportedError as error:
-            # With no QUANTIZE, an operation that the lowering leaves in float stops what follows.
-            stuck = {blocker.name: AFTER for blocker in error.blockers if blocker.name not in kept}
-            if not stuck:
-                raise
-            return self.program({**kept, **stuck})
+        drifts = still_valid(self.corrections.drifts, self.graph, by_layer(self.graph, kept))
+        corrections = replace(self.corrections, drifts=drifts)
+        marked = run_pass(mark, plan, self._target, self._grids, corrections)
+        program = run_pass(emit, marked, self._target, in_float=lambda n: n.origin.name in kept)
         causes = sorted(plan.floats.items(), key=lambda pair: pair[1] not in (BESIDE, AFTER))
         program = explain_floats(program, {n.origin.name: why for n, why in causes}, in_half=False)
-        return replace(program, options={"channel_gains": self._gains} if self._gains else {})
+        return replace(program, options=gain_options(self._gains))

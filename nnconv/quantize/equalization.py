@@ -1,159 +1,117 @@
-"""Even out the channels between two layers, by scaling the first's output and the second's input.
+"""Choose a gain for each channel, so that the channels of a tensor fill the grid that they share.
 
-This is the cross-layer equalization of Nagel et al., "Data-Free Quantization Through Weight
-Equalization and Bias Correction", with the channels' measured ranges beside those of the weights.
+The gains minimize the noise that is predicted at the outputs. In their logarithms that is a convex
+problem, which covers both cross-layer equalization (Nagel et al.) and SmoothQuant (Xiao et al.).
 """
 
-from collections.abc import Mapping
-from math import inf
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from nnconv.ir import ops
-from nnconv.ir.graph import Graph, Node
-from nnconv.ir.layers import filter_axis
-from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.types import F32, Array
+from nnconv.ir.graph import Node
+from nnconv.ir.layers import fused_clip
+from nnconv.ir.types import Array
 from nnconv.ir.value import Value
 from nnconv.quantize.hazards import has_weights
-from nnconv.quantize.plan import Plan
+from nnconv.quantize.noise import NORM, Noise, ValueNoise, WeightNoise
+from nnconv.quantize.plan import Plan, only_moves
 from nnconv.quantize.running import Seen
-from nnconv.quantize.weights import by_input_channel, filter_sizes
+from nnconv.quantize.sensitivity import Sensitivities
+from nnconv.quantize.swishes import GATE_STEPS
+from nnconv.quantize.ties import FIXED, Ties
+from nnconv.quantize.weights import has_per_channel
 
-_BY_CHANNEL = (ops.max_pool, ops.average_pool, ops.resize_linear, ops.resize_nearest)
-_ROUNDS = 4
-# A channel that was quiet on a few samples may not be on others.
-_QUIETEST = 1 / 16
-_SMALLEST_WEIGHTS = 1 / 256
-
-
-class _Link(NamedTuple):
-    """Only `readers` see the output of `layer`, through `values`, none of which exceeds `cap`."""
-
-    layer: Node
-    values: list[Value]
-    readers: list[Node]
-    cap: float
+_LEAST_GAIN = 1 / 4096
+_ROUNDS = 24
+_ABOVE_PEAK = 1.25
+# An added operation must take away this share of the noise that is left with all of them.
+_WORTH_AN_OPERATION = 0.005
+_NEGLIGIBLE_NOISE = 1e-3
+_CLEAR_GAIN = 10 ** (-0.5 / 10)
 
 
-class Equalized(NamedTuple):
-    """`gains` bring back each source tensor that has changed, channel by channel."""
-
-    graph: Graph
-    seen: Seen
-    gains: Mapping[str, list[float]]
-
-
-def equalize(plan: Plan, seen: Seen, per_channel: bool) -> Equalized | None:
-    links = [link for node in plan.graph.nodes if (link := _link_from(node, plan))]
-    if not links:
-        return None
-    layers = {node for link in links for node in (link.layer, *link.readers)}
-    weights = {node: node.inputs[1].known("") for node in layers}
-    gains = {link.layer: np.ones(link.layer.output.shape[-1], F32) for link in links}
-    for link in links * _ROUNDS:
-        step = _step(link, weights, gains[link.layer], seen, per_channel)
-        gains[link.layer] *= step
-        weights[link.layer] = weights[link.layer] / _by_filter(link.layer, step)
-        for reader in link.readers:
-            shape = weights[reader].shape
-            weights[reader] = weights[reader] * by_input_channel(reader, step, shape)
-    by_value = {value: gains[link.layer] for link in links for value in link.values}
-    reweigher = _Reweigher(plan.graph, weights, gains)
-    return Equalized(
-        reweigher.run(),
-        {reweigher.new(x): s.divided(by_value[x]) if x in by_value else s for x, s in seen.items()},
-        {x.alias.name: gain.tolist() for x, gain in by_value.items() if x.alias},
-    )
+def noises(ties: Ties, plan: Plan, seen: Seen, felt: Sensitivities) -> dict[Value | Node, Noise]:
+    """One for each value that the plan rounds, and one for each layer's weights."""
+    found: dict[Value | Node, Noise] = {}
+    closing = {swish.x: swish.closes_at for swish in ties.swishes}
+    for node in filter(plan.in_8_bits, plan.graph.nodes):
+        if only_moves(node) or plan.is_activation(node):
+            continue
+        y = (fused_clip(plan.graph, node) or node).output
+        entering = [x for x in node.inputs if not (x.node and plan.in_8_bits(x.node))]
+        for x in (*entering, y):
+            if x in seen and x in felt:
+                useful = seen[x].above(closing[x]) if x in closing else seen[x]
+                found[x] = ValueNoise(ties.of(x), useful, felt[x])
+        if node.op.is_layer and has_weights(node) and y in felt:
+            x, numbers = node.inputs[0], (ties.of(node.inputs[0]), ties.of(node.output))
+            per_channel = has_per_channel(node, plan.target)
+            found[node] = WeightNoise(node, numbers, seen[x], felt[y], per_channel)
+    return found
 
 
-def _is_open(node: Node, plan: Plan) -> bool:
-    is_layer = node.op.is_layer and has_weights(node) and plan.in_8_bits(node)
-    return is_layer and node.inputs[1].quant is None
+def choose_gains(ties: Ties, noises: Sequence[Noise], seen: Seen) -> Array | None:
+    """Each gain, by its number; or None, if they would make little difference."""
+    groups, least = ties.groups(), _least_gains(ties, seen)
+    gains = _descend(noises, np.ones(ties.count), least, groups, _ROUNDS)
+    for group in _not_worth_it(ties, noises, gains, groups):
+        least[groups == group] = 1
+    gains = _descend(noises, np.maximum(gains, least), least, groups, _ROUNDS // 4)
+    gated = np.concatenate([[FIXED], *(ties.of(swish.x) for swish in ties.swishes)])
+    gains[gated] = np.ceil(gains[gated] * GATE_STEPS) / GATE_STEPS
+    before, after = (_total(noises, each) for each in (np.ones(ties.count), gains))
+    return gains if after < _CLEAR_GAIN * before else None
 
 
-def _link_from(layer: Node, plan: Plan) -> _Link | None:
-    if not _is_open(layer, plan):
-        return None
-    values, readers, cap = [layer.output], [], inf
-    for value in values:  # it grows as we go
-        if value in plan.graph.results:
-            return None
-        for node in plan.graph.readers(value):
-            if _is_open(node, plan):
-                readers.append(node)
-            elif plan.in_8_bits(node) and _commutes_with_gains(node):
-                values.append(node.output)
-                cap = min(cap, node.attrs.get("high", inf))
-            else:
-                return None
-    return _Link(layer, values, readers, cap) if readers else None
+def _least_gains(ties: Ties, seen: Seen) -> Array:
+    """A gain lowers the cap of a ReLU6, which must stay above the channel's peak."""
+    least = np.full(ties.count, _LEAST_GAIN)
+    least[FIXED] = 1
+    for swish in ties.swishes:
+        np.maximum.at(least, ties.of(swish.x), 1 / GATE_STEPS)
+    for value, cap in ties.caps.items():
+        peaks = np.maximum(seen[value].highs, seen[value].highs.max() / 16)
+        np.maximum.at(least, ties.of(value), np.minimum(_ABOVE_PEAK * peaks / cap, 1))
+    return least
 
 
-def _commutes_with_gains(node: Node) -> bool:
-    """ReLU6 does so only below its cap."""
-    x = node.inputs[0]
-    if node.op is ops.clip:
-        return node.attrs["low"] == 0
-    if node.op is ops.prelu:
-        return node.inputs[1].const is not None and node.output.shape == x.shape
-    if node.op is ops.pad:
-        return not node.attrs["fill"] and node.attrs["pads"][-1] == (0, 0)
-    if node.op in (ops.reshape, ops.reduce_mean):
-        return node.output.shape[-1:] == x.shape[-1:]
-    return node.op in _BY_CHANNEL
-
-
-def _step(
-    link: _Link, weights: Mapping[Node, Array], gains: Array, seen: Seen, per_channel: bool
+def _descend(
+    noises: Sequence[Noise], gains: Array, least: Array, groups: Array, rounds: int
 ) -> Array:
-    """What to divide each channel by next: the mean of what suits each side of the link."""
-    observed = next(seen[value] for value in link.values if value in seen)
-    peaks = np.maximum(observed.highs, -observed.lows)
-    peaks = np.maximum(peaks, peaks.max() * _QUIETEST)
-    if not peaks.any():
-        return np.ones_like(gains)
-    # With a scale for each channel, a depthwise layer absorbs any gain.
-    bound = [n for n in link.readers if not (per_channel and n.op is ops.depthwise_conv)]
-    if bound:
-        made = _shares(peaks / gains)
-        if not per_channel:
-            made = np.maximum(made, _shares(filter_sizes(link.layer, weights[link.layer])))
-        step = np.sqrt(made / np.max([_shares(_input_sizes(n, weights[n])) for n in bound], axis=0))
-    else:
-        step = np.sqrt(peaks) / gains
-    step /= (step * gains).max()
-    # A gain below 1 lowers a cap, so each channel keeps room above its peak.
-    return np.maximum(step, np.sqrt(np.minimum(peaks / link.cap, 1)) / gains).astype(F32)
+    """Each step nearly balances the noise that rises with a gain against that which falls."""
+    moving = [noise for noise in noises if (least[noise.numbers] < 1).any()]
+    for _ in range(rounds if moving else 0):
+        slopes = [each for noise in moving for each in noise.slopes(gains)] or [(groups[:0],) * 3]
+        numbers, *pulls = map(np.concatenate, zip(*slopes, strict=True))
+        rising, falling = (np.bincount(numbers, pull, len(gains)) + 1e-300 for pull in pulls)
+        steps = np.nan_to_num((np.log(falling) - np.log(rising)) / (NORM + 2))
+        gains = np.clip(gains * np.exp(steps.clip(-1, 1)), least, 1)
+    largest = np.zeros(len(gains))
+    np.maximum.at(largest, groups, gains)
+    for numbers in (noise.numbers for noise in moving if isinstance(noise, ValueNoise)):
+        largest[groups[numbers]] = np.maximum(largest[groups[numbers]], FIXED in numbers)
+    return gains / largest[groups]
 
 
-def _shares(sizes: Array) -> Array:
-    return np.maximum(sizes / (sizes.max() or 1), _SMALLEST_WEIGHTS)
+def _not_worth_it(ties: Ties, noises: Sequence[Noise], gains: Array, groups: Array) -> list[int]:
+    """The groups of gains that need more operations than they repay."""
+    touching: Mapping[int, list[Noise]] = defaultdict(list)
+    for noise in noises:
+        for group in np.unique(groups[noise.numbers]):
+            touching[group].append(noise)
+    price = _WORTH_AN_OPERATION * max(_total(noises, gains), _NEGLIGIBLE_NOISE)
+    # In place of the four operations of a hard swish that had to be spelled out, there are two.
+    sites = [swish.x for swish in ties.swishes if len(swish.nodes) <= 2]
+    sites += [*ties.entering, *ties.leaving]
+    costs = Counter(group for x in sites for group in np.unique(groups[ties.of(x)]))
+    return [
+        group
+        for group, count in costs.items()
+        if _total(touching[group], np.where(groups == group, 1, gains))
+        < _total(touching[group], gains) + count * price
+    ]
 
 
-def _input_sizes(node: Node, weights: Array) -> Array:
-    """The largest size among the weights that read each input channel."""
-    channels, sizes = node.inputs[0].shape[-1], np.abs(weights)
-    if node.op is ops.depthwise_conv:
-        return sizes.max((0, 1, 2)).reshape(channels, -1).max(axis=1)
-    depth = weights.shape[-1]
-    return sizes.reshape(channels // depth, -1, depth).max(axis=1).ravel()
-
-
-def _by_filter(node: Node, amounts: Array) -> Array:
-    return amounts.reshape(-1, *[1] * (node.inputs[1].rank - 1 - filter_axis(node)))
-
-
-class _Reweigher(Rewriter):
-    def __init__(
-        self, graph: Graph, weights: Mapping[Node, Array], gains: Mapping[Node, Array]
-    ) -> None:
-        super().__init__(graph)
-        self._weights, self._gains = weights, gains
-
-    def rewrite(self, node: Node, *inputs: Value) -> tuple[Value, ...] | None:
-        if node not in self._weights:
-            return None
-        bias = self.b.const(inputs[2].known("") / self._gains.get(node, 1))
-        return self.copy(node, inputs[0], self.b.const(self._weights[node]), bias)
+def _total(noises: Iterable[Noise], gains: Array) -> float:
+    return sum(noise.size(gains) for noise in noises)

@@ -10,19 +10,20 @@ from nnconv.ir.layers import fused_clip
 from nnconv.ir.types import Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
-from nnconv.lowering.rounding import downstream_grids
+from nnconv.lowering.eight_bit.grids import downstream_grids
+from nnconv.lowering.eight_bit.trials import imposed_grid
 from nnconv.quantize.hazards import Reasons, has_weights, reals
-from nnconv.quantize.plan import OPERATIONS, Plan, entries, only_moves
+from nnconv.quantize.plan import Plan, entries, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
 from nnconv.quantize.running import Seen
-from nnconv.spec.checks import output_quantization
+from nnconv.quantize.swishes import SIGMOID_SATURATES, swish_of
 from nnconv.spec.enums import Op
 
 # Rounding to the result's grid before one of these loses nothing more than rounding after it.
 _PASS_ON_A_GRID = (ops.concat, ops.clip, ops.maximum, ops.minimum, ops.pad, ops.max_pool)
 _REARRANGE = (ops.reshape, ops.transpose)
 # Beyond these bounds, an op's 8-bit result no longer changes.
-_SATURATION = {ops.sigmoid: (-7.0, 7.0), ops.tanh: (-3.5, 3.5), ops.hard_swish: (-3.0, inf)}
+_SATURATION = {ops.sigmoid: (-SIGMOID_SATURATES, SIGMOID_SATURATES), ops.tanh: (-3.5, 3.5)}
 _FINEST_SCALE = 2.0**-60  # the product of two scales must still be a normal float32
 DEAD_SCALE = 2.0**-20  # small, so that the rules do not coarsen the layers after a dead one
 _SMALL_WINDOW = 16  # the mean of fewer cells has about the range of its input
@@ -41,11 +42,6 @@ def values_to_observe(plan: Plan) -> list[Value]:
             values += node.outputs if not fused_clip(graph, node) else ()
     values += [y for node in plan.floats for y in node.outputs if plan.wants_codes(y)]
     return list(dict.fromkeys(reals(values + [x for x in entries(graph) if plan.wants_codes(x)])))
-
-
-def imposed_grid(node: Node, target: Target) -> Quant | None:
-    fixed = node.op in OPERATIONS and output_quantization(OPERATIONS[node.op], target.eight_bit)
-    return Quant.of(target.codes, *fixed) if isinstance(fixed, tuple) else None
 
 
 def float_by_data(plan: Plan, target: Target, seen: Seen) -> Reasons:
@@ -134,26 +130,9 @@ class Grids:
     def _useful(self, value: Value, bounds: Range) -> Range:
         reader = self._graph.sole_reader(value)
         low, high = _SATURATION.get(reader.op, (-inf, inf)) if reader else (-inf, inf)
-        return max(bounds[0], low, _gate_closes_at(self._graph, value)), min(bounds[1], high)
-
-
-def _gate_closes_at(graph: Graph, x: Value) -> float:
-    """Below what a swish, x * sigmoid(x) or x * relu6(x + 3) / 6, is zero, if only that reads x."""
-    readers = graph.readers(x)
-    if len(readers) != 2 or readers[1].op is not ops.mul or x in graph.results:
-        return -inf
-    first, product = readers
-    gate = first.outputs[0]
-    if first.op is ops.sigmoid:
-        closing = _SATURATION[ops.sigmoid][0]
-    elif first.op is ops.add and (clip := fused_clip(graph, first)) and clip.attrs["low"] == 0:
-        gate, shift = clip.output, first.inputs[1].scalar() or 0
-        closing = -shift if shift > 0 else -inf
-    else:
-        return -inf
-    while (node := graph.sole_reader(gate)) and node.op is ops.mul and len(reals(node.inputs)) == 1:
-        gate = node.output
-    return closing if graph.sole_reader(gate) is product else -inf
+        if swish := swish_of(self._graph, value):
+            low = swish.closes_at
+        return max(bounds[0], low), min(bounds[1], high)
 
 
 def _cells(node: Node) -> int:

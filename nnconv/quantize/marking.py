@@ -1,10 +1,13 @@
 """Rebuild a legal float graph with a grid on every edge and weight of its 8-bit nodes."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node, StateVariable, Terminal
 from nnconv.ir.layers import fused_clip
 from nnconv.ir.rewrite import Rewriter
-from nnconv.ir.types import F32, Quant
+from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
 from nnconv.lowering import Target
 from nnconv.quantize.grids import DEAD_SCALE, Grids
@@ -12,21 +15,32 @@ from nnconv.quantize.hazards import has_weights, reals
 from nnconv.quantize.plan import Plan, only_moves
 from nnconv.quantize.rounding import Rounding
 from nnconv.quantize.running import Seen
+from nnconv.quantize.swishes import is_gate
 from nnconv.quantize.weights import has_per_channel, mean_shift, weight_grid
 
 
-def mark(plan: Plan, target: Target, grids: Grids, rounding: Rounding, means: Seen) -> Graph:
-    """The bias of each layer whose input is in `means` is corrected."""
-    return _Marker(plan, target, grids, rounding, means).run()
+@dataclass(frozen=True)
+class Corrections:
+    """Without `rounding`, each weight goes to its nearest code.
+
+    A layer's bias takes back what rounded weights make of its input's `means`, and what the
+    weights make of that input's `drifts`.
+    """
+
+    rounding: Rounding | None = None
+    means: Seen = field(default_factory=dict)
+    drifts: Mapping[Value, Array] = field(default_factory=dict)
 
 
-class _Marker(Rewriter):
-    def __init__(
-        self, plan: Plan, target: Target, grids: Grids, rounding: Rounding, means: Seen
-    ) -> None:
+def mark(plan: Plan, target: Target, grids: Grids, corrections: Corrections) -> Graph:
+    return Marker(plan, target, grids, corrections).run()
+
+
+class Marker(Rewriter):
+    def __init__(self, plan: Plan, target: Target, grids: Grids, corrections: Corrections) -> None:
         super().__init__(plan.graph)
-        self._plan, self._target, self._grids, self._means = plan, target, grids, means
-        self._rounding, self._per_channel = rounding, has_per_channel(target)
+        self._plan, self._target, self._grids = plan, target, grids
+        self._corrections = corrections
         self._rounded: dict[tuple[Value, Quant], Value] = {}
 
     def enter(self, old: Terminal) -> Terminal:
@@ -49,14 +63,14 @@ class _Marker(Rewriter):
         plan = self._plan
         if plan.in_8_bits(node) and not only_moves(node):
             if node.output not in self.renewed:  # an activation is written with its node
-                self._write_in_8_bits(node)
+                self.write_in_8_bits(node)
             return
         super().visit(node)
         for y in reals(node.outputs) if node in plan.floats else ():
             if plan.wants_codes(y) and self._grids.knows(y):
-                self._put(y, self._on_grid(y))
+                self._put(y, self.on_grid(y))
 
-    def _write_in_8_bits(self, node: Node) -> None:
+    def write_in_8_bits(self, node: Node) -> None:
         clip = fused_clip(self.graph, node)
         old = (clip or node).output
         if node.op.is_layer and has_weights(node):
@@ -65,7 +79,7 @@ class _Marker(Rewriter):
             inputs = self._parts(node)
         else:
             data = node.inputs[:2] if node.op.is_layer else node.inputs
-            inputs = [*map(self._on_grid, data), *node.inputs[len(data) :]]
+            inputs = [*map(self.on_grid, data), *node.inputs[len(data) :]]
         y = self.copy(node, *inputs)[0]
         y = self.copy(clip, y)[0] if clip else y
         if y.quant is None:
@@ -78,7 +92,7 @@ class _Marker(Rewriter):
         if new.node and not self._grids.cuts_off(old, self._plan):
             new.alias = old.alias
 
-    def _on_grid(self, old: Value) -> Value:
+    def on_grid(self, old: Value) -> Value:
         x = self.new(old)
         if not x.is_float or (x.quant and x.quant.is_plain):
             return x
@@ -98,19 +112,26 @@ class _Marker(Rewriter):
 
     def _layer_inputs(self, node: Node, result: Value) -> list[Value]:
         old, weights, bias = node.inputs
-        x, wanted = self._on_grid(old), self._grids.of(result, self._plan)
+        x, wanted = self.on_grid(old), self._grids.of(result, self._plan)
         assert x.quant
-        grid = weight_grid(node, x.quant, wanted, self._per_channel, self._target.codes)
-        if grid == weights.quant:
-            return [x, weights, bias]
-        if (weights, grid) not in self._rounded:
-            array = self._rounding.weights(node, grid)
-            self._rounded[weights, grid] = self.b.const(array, quant=grid)
-        rounded = self._rounded[weights, grid]
-        if old in self._means:
+        per_channel = has_per_channel(node, self._target)
+        grid = weight_grid(node, x.quant, wanted, per_channel, self._target.codes)
+        rounded, known = self._weights_on(grid, node), self._corrections
+        if old in known.means and rounded is not weights:
             errors = rounded.known("") - weights.known("")
-            bias = self.b.const(bias.known("") - mean_shift(node, errors, self._means[old].means))
+            bias = self.b.const(bias.known("") - mean_shift(node, errors, known.means[old].means))
+        if old in known.drifts and not is_gate(self.graph, node):
+            shift = mean_shift(node, rounded.known(""), known.drifts[old])
+            bias = self.b.const(bias.known("") - shift)
         return [x, rounded, bias]
+
+    def _weights_on(self, grid: Quant, node: Node) -> Value:
+        weights, rounding = node.inputs[1], self._corrections.rounding
+        if grid == weights.quant:
+            return weights
+        if rounding and (weights, grid) not in self._rounded:
+            self._rounded[weights, grid] = self.b.const(rounding.weights(node, grid), quant=grid)
+        return self._round(weights, grid)
 
     def _round(self, constant: Value, grid: Quant) -> Value:
         """Weights that several layers share stay shared."""

@@ -12,35 +12,30 @@ from nnconv.program.model import Notice, Program
 from nnconv.progress import Progress, announce, track
 from nnconv.quantize.budget import layers_to_keep
 from nnconv.quantize.eight_bits import EightBits, calibrate
-from nnconv.quantize.equalization import equalize
 from nnconv.quantize.half import HalfPrecision, require_half
 from nnconv.quantize.hazards import reals
 from nnconv.quantize.patterns import matching_layers
 from nnconv.quantize.preparation import prepare
-from nnconv.quantize.running import Sample, Seen, Trial, observe
+from nnconv.quantize.running import Sample, Trial, observe
 from nnconv.quantize.settings import Settings
-from nnconv.quantize.weights import has_per_channel
-from nnconv.spec.enums import FeatureLevel
+from nnconv.quantize.tuning import tune
 
 logger = logging.getLogger(__name__)
 _MOST_HELD, _MOST_HELD_BYTES = 48, 2**25
-# Equalization is judged on the samples that it was fitted to, so it must gain half a decibel.
-_CLEAR_GAIN = 10 ** (-0.5 / 20)
-_FEWEST_TO_EQUALIZE = 4
 _ALARMING = 0.2
 _KEPT, _FOR_BUDGET = "keep_float names it", "it is kept in float to meet the error budget"
 
 
 def quantize_graph(
     graph: Graph,
-    level: FeatureLevel,
+    target: Target,
     settings: Settings,
     samples: Iterable[Sample] | None,
     progress: Progress | None = None,
 ) -> Program:
     """The samples are read once. Only float16 with no error budget can do without them."""
     in_half = settings.type == "float16"
-    target = Target(level, signed=settings.type == "int8", quantizing=not in_half)
+    target = replace(target, quantizing=not in_half)
     kept = dict.fromkeys(matching_layers(graph, settings.keep_float), _KEPT)
     graph = run_pass(legalize, graph, target)
     if in_half:
@@ -63,10 +58,7 @@ def quantize_graph(
         narrowed = HalfPrecision(graph, target, observe(graph, values, stream))
     else:
         seen = calibrate(graph, target, stream)
-        announce(progress, "Equalizing")
-        narrowed = _equalized_if_better(target, settings, seen, trial, kept)
-        if settings.fit_rounding:
-            narrowed.fit_rounding(track(held, progress, "Rounding weights"))
+        narrowed = tune(target, settings, seen, trial, kept, progress)
     if settings.error_budget is not None:
         kept = _within_budget(narrowed, trial, settings.error_budget, kept, progress)
     announce(progress, "Quantizing")
@@ -96,20 +88,6 @@ def _holding_some(
         yield sample
     if index < 0:
         raise InputError("calibration holds no samples; was a generator already used up?")
-
-
-def _equalized_if_better(
-    target: Target, settings: Settings, seen: Seen, trial: Trial, kept: Mapping[str, str]
-) -> EightBits:
-    plain = EightBits(target, settings, trial.graph, seen)
-    if not settings.equalize or len(trial.samples) < _FEWEST_TO_EQUALIZE:
-        return plain
-    if (equalized := equalize(plain.plan(kept), seen, has_per_channel(target))) is None:
-        return plain
-    even = EightBits(target, settings, *equalized)
-    before, after = (trial.error(form.program(kept)) for form in (plain, even))
-    logger.info("equalization would take the error from %.3g to %.3g", before, after)
-    return even if after < _CLEAR_GAIN * before else plain
 
 
 def _within_budget(

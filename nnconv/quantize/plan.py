@@ -11,32 +11,6 @@ from nnconv.lowering.eight_bit.trials import eight_bit_objection
 from nnconv.quantize.hazards import INTEGERS, Reasons, has_weights, hazards, reals
 from nnconv.spec.enums import Op
 
-# The operation that an op needs in 8 bits. Ops that only move elements have one, unless listed.
-OPERATIONS = {
-    **dict.fromkeys(
-        (ops.conv, ops.depthwise_conv, ops.conv_transpose, ops.dense, ops.reduce_sum), Op.CONV_2D
-    ),
-    **dict.fromkeys((ops.average_pool, ops.reduce_mean), Op.AVERAGE_POOL_2D),
-    ops.add: Op.ADD,
-    ops.sub: Op.SUB,
-    ops.mul: Op.MUL,
-    ops.maximum: Op.MAXIMUM,
-    ops.minimum: Op.MINIMUM,
-    ops.prelu: Op.PRELU,
-    ops.select: Op.SELECT,
-    ops.clip: Op.RELU,
-    ops.sigmoid: Op.LOGISTIC,
-    ops.tanh: Op.TANH,
-    ops.hard_swish: Op.HARD_SWISH,
-    ops.softmax: Op.SOFTMAX,
-    ops.l2_normalize: Op.L2_NORMALIZATION,
-    ops.matmul: Op.BATCH_MATMUL,
-    ops.resize_linear: Op.RESIZE_BILINEAR,
-    ops.concat: Op.CONCATENATION,
-    ops.gather: Op.GATHER,
-    ops.argmax: Op.ARGMAX,
-    ops.argmin: Op.ARGMIN,
-}
 BESIDE = "it lies next to a float operation, where 8 bits would add only noise"
 AFTER = "it follows a float operation, and QUANTIZE needs API level 29"
 
@@ -84,7 +58,7 @@ class Plan:
     """
 
     def __init__(self, graph: Graph, target: Target, needed: Reasons, kept: Reasons) -> None:
-        self.graph, self.floats = graph, dict(needed)
+        self.graph, self.target, self.floats = graph, target, dict(needed)
         self._activations = {
             clip: node for node in graph.nodes if (clip := fused_clip(graph, node))
         }

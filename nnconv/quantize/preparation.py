@@ -11,7 +11,7 @@ from nnconv.ir.value import Value
 from nnconv.lowering import Target
 from nnconv.quantize.plan import Plan, needing_float
 
-_POINTWISE = {"strides": (1, 1), "pads": NO_PADS, "dilations": (1, 1)}
+POINTWISE = {"strides": (1, 1), "pads": NO_PADS, "dilations": (1, 1)}
 
 
 def prepare(graph: Graph, target: Target) -> Graph:
@@ -57,7 +57,7 @@ class _AffineMerger(Rewriter):
         if steps == 1 and (factors == factors[0]).all():
             return None
         weights, bias = self.b.const(factors.reshape(1, 1, 1, -1)), self.b.const(offsets)
-        return self.b.apply(ops.depthwise_conv, self.new(x), weights, bias, **_POINTWISE)
+        return self.b.apply(ops.depthwise_conv, self.new(x), weights, bias, **POINTWISE)
 
     def _amounts(self, node: Node) -> Array | None:
         """The constant of an 8-bit step that treats each channel alike everywhere."""

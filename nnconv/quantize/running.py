@@ -10,7 +10,7 @@ import numpy as np
 from nnconv.backend_nnapi.session import Session
 from nnconv.errors import ExecutionError, InputError
 from nnconv.ir.graph import Graph, Terminal
-from nnconv.ir.types import F32, Array
+from nnconv.ir.types import Array
 from nnconv.ir.value import Value
 from nnconv.lowering import Target, emit
 from nnconv.program.model import Program
@@ -24,10 +24,10 @@ Seen = Mapping[Value, Statistics]
 def inner_values(
     graph: Graph, values: Sequence[Value], samples: Iterable[Sample]
 ) -> Iterator[list[Array]]:
-    """For each sample, the arrays of some of a legal graph's float values."""
-    probes = [Terminal(str(index), value, F32) for index, value in enumerate(values)]
+    """For each sample, the arrays of some of a legal graph's values."""
+    probes = [Terminal(str(index), value, value.dtype) for index, value in enumerate(values)]
     program = _on_host(replace(graph, outputs=tuple(probes) or graph.outputs))
-    return (arrays[: len(probes)] for arrays in _outputs(program, samples))
+    return (arrays[: len(probes)] for arrays in outputs_of(program, samples))
 
 
 def observe(graph: Graph, values: Iterable[Value], samples: Iterable[Sample]) -> Seen:
@@ -47,12 +47,12 @@ class Trial:
 
     @cached_property
     def _expected(self) -> list[list[Array]]:
-        return list(_outputs(_on_host(self.graph), self.samples))
+        return list(outputs_of(_on_host(self.graph), self.samples))
 
     def error(self, program: Program) -> float:
         """The worst output's RMS error as a share of its RMS, or the share of wrong indices."""
         noise, power = np.zeros((2, len(self._quants)))
-        for actual, expected in zip(_outputs(program, self.samples), self._expected, strict=True):
+        for actual, expected in zip(outputs_of(program, self.samples), self._expected, strict=True):
             for index, (got, want, quant) in enumerate(
                 zip(actual, expected, self._quants, strict=True)
             ):
@@ -74,7 +74,7 @@ def _on_host(graph: Graph) -> Program:
     return emit(graph, Target(max(FeatureLevel)))
 
 
-def _outputs(program: Program, samples: Iterable[Sample]) -> Iterator[list[Array]]:
+def outputs_of(program: Program, samples: Iterable[Sample]) -> Iterator[list[Array]]:
     """One session runs them all, so that state passes from each sample to the next."""
     with Session(program, backend="bundled") as session:
         for index, sample in enumerate(samples):

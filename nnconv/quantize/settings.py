@@ -12,7 +12,7 @@ TYPES = ("uint8", "int8", "float16")
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `convert`. Only the benchmark turns the last three off."""
+    """The arguments of `convert`. Only the benchmark turns the last two off."""
 
     type: str
     keep_float: tuple[str, ...] = ()

@@ -6,17 +6,16 @@ from nnconv.ir import ops
 from nnconv.ir.graph import Node
 from nnconv.ir.layers import filter_axis, finest_weight_scales
 from nnconv.ir.types import I8, Array, DType, Quant
-from nnconv.lowering.target import PER_CHANNEL, Target
-from nnconv.spec.enums import Op
+from nnconv.lowering import Target
+from nnconv.lowering.eight_bit.trials import eight_bit_objection
 
 _LARGEST_CODE = 127
 # A product this much smaller than the output's step adds nothing, and upsets fixed point.
 _SMALLEST_MULTIPLIER = 2.0**-24
 
 
-def has_per_channel(target: Target) -> bool:
-    """DEQUANTIZE is the one operation whose main type can tell."""
-    return target.has(Op.DEQUANTIZE, PER_CHANNEL)
+def has_per_channel(layer: Node, target: Target) -> bool:
+    return eight_bit_objection(layer, target, per_channel=True) is None
 
 
 def filter_sizes(node: Node, weights: Array) -> Array:

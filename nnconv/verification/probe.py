@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nnconv.program.gains import recorded_gains
 from nnconv.program.model import Port, Program, Provenance, SourceTensor
 from nnconv.spec.graph import Array, Model, OperandType, Operation
 from nnconv.verification.runtimes import Grid
@@ -74,8 +75,8 @@ def stored_like(program: Program, index: int, array: Array) -> Array:
     tensor = program.provenance[program.model].tensors[index]
     shape = [tensor.stored[axis] for axis in tensor.axes]
     stored = np.reshape(array, shape).transpose(np.argsort(tensor.axes))
-    if gains := program.options.get("channel_gains", {}).get(tensor.name):
-        stored = stored.reshape(-1, len(gains)) / np.array(gains, np.float32)
+    if (gains := recorded_gains(program.options, tensor.name)) is not None:
+        stored = stored.reshape(-1, len(gains)) / gains
     return stored.reshape(program.model.operands[index].type.shape)
 
 

@@ -150,7 +150,7 @@ def test_equalization_saves_uneven_channels_and_verify_follows_it():
     model = model_of(STEM + "y = Conv(r, w2, b2)", **uneven)
     program = quantized(model, level=28)
     assert error_of(program, model) < 0.025
-    assert list(program.options["channel_gains"]) == ["c", "r"]
+    assert list(program.options["gains"].values()) == [["c", "r"]]
     report = nnconv.verify(model, program, samples(4), by_layer=True)
     assert min(layer.snr_db for layer in report.layers) > 25
 

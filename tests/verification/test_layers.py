@@ -17,8 +17,8 @@ def chain(activation, change=lambda weights: None):
     return onnx_model(" ".join(nodes), {"x0": INPUTS[:1]}, weights, outputs="x5")
 
 
-def quantized_report(model):
-    program = nnconv.convert(model, quantize="uint8", calibration=INPUTS)
+def quantized_report(model, **options):
+    program = nnconv.convert(model, quantize="uint8", calibration=INPUTS, **options)
     return program, nnconv.verify(model, program, INPUTS, by_layer=True)
 
 
@@ -47,12 +47,12 @@ def one_channel_far_larger(weights):
 
 @pytest.mark.parametrize("plant", [huge_weight_on_a_dead_channel, one_channel_far_larger])
 def test_a_layer_that_quantizes_badly_is_first(plant):
-    _, report = quantized_report(chain("Elu", plant))
+    _, report = quantized_report(chain("Elu", plant), equalize=False)
     assert report.layers[0].name == "conv2"
     assert report.layers[0].snr_db < report.layers[1].snr_db - 3
 
 
 def test_equalized_channels_are_no_error():
     program, report = quantized_report(chain("Relu", one_channel_far_larger))
-    assert program.options["channel_gains"]
+    assert program.options["gains"]
     assert report.ok and report.layers[0].snr_db > 30

@@ -1,0 +1,98 @@
+"""Measure how far rounding moves the mean of each channel that a layer reads.
+
+A channel that is nearly constant is rounded the same way everywhere, and no sum averages that out.
+Each layer's result is given from the float graph, so that only what happens between layers is run,
+and no error is counted twice.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from nnconv.ir.graph import Graph, Node, Terminal
+from nnconv.ir.layers import fused_clip
+from nnconv.ir.types import F32, Array
+from nnconv.ir.value import Value
+from nnconv.lowering import Target, emit
+from nnconv.quantize.grids import Grids
+from nnconv.quantize.hazards import has_weights
+from nnconv.quantize.marking import Corrections, Marker
+from nnconv.quantize.plan import Plan
+from nnconv.quantize.running import Sample, inner_values, outputs_of
+from nnconv.quantize.statistics import channel_means
+from nnconv.quantize.swishes import is_gate
+
+Drifts = Mapping[Value, Array]
+
+
+def measure_drifts(plan: Plan, target: Target, grids: Grids, samples: Sequence[Sample]) -> Drifts:
+    """As far as the samples agree on them."""
+    cutter = _Cutter(plan, target, grids)
+    between, given, read = cutter.run(), list(cutter.given), list(cutter.read)
+    if not read:
+        return {}
+    inputs, exact = between.inputs[-len(given) :], []
+
+    def feeds() -> Iterator[Sample]:
+        computed = inner_values(plan.graph, given + read, samples)
+        for sample, arrays in zip(samples, computed, strict=True):
+            exact.append(list(map(channel_means, arrays[len(given) :])))
+            yield {**sample, **{t.name: x for t, x in zip(inputs, arrays, strict=False)}}
+
+    results = outputs_of(emit(between, target), feeds())
+    found = [list(map(channel_means, arrays)) for arrays in results]
+    return {
+        x: _believed(np.array([got[n] - want[n] for got, want in zip(found, exact, strict=True)]))
+        for n, x in enumerate(read)
+    }
+
+
+def still_valid(drifts: Drifts, graph: Graph, changed: Collection[Node]) -> Drifts:
+    """Without those that came through nodes which are now computed in another way."""
+    touched = set[Value]()
+    for node in graph.nodes:
+        if node in changed or (not _is_cut(graph, node) and not touched.isdisjoint(node.inputs)):
+            touched.update(node.outputs)
+    return {x: drift for x, drift in drifts.items() if x not in touched}
+
+
+def _believed(shifts: Array) -> Array:
+    """The mean over the samples, shrunk by its own uncertainty."""
+    mean, doubt = shifts.mean(axis=0), shifts.var(axis=0, ddof=1) / len(shifts)
+    return np.nan_to_num(mean * np.maximum(1 - doubt / (mean**2 + 1e-60), 0))
+
+
+def _is_cut(graph: Graph, node: Node) -> bool:
+    return node.op.is_layer and has_weights(node) and not is_gate(graph, node)
+
+
+def _terminals(values: Iterable[Value]) -> tuple[Terminal, ...]:
+    return tuple([Terminal(f"layer:{id(x)}", x, F32) for x in values])
+
+
+class _Cutter(Marker):
+    """Each layer's input becomes an output, and its result an input."""
+
+    def __init__(self, plan: Plan, target: Target, grids: Grids) -> None:
+        super().__init__(plan, target, grids, Corrections())
+        self.given: dict[Value, Value] = {}
+        self.read: dict[Value, Value] = {}
+
+    def write_in_8_bits(self, node: Node) -> None:
+        super().write_in_8_bits(node)
+        if _is_cut(self.graph, node):
+            x, y = node.inputs[0], (fused_clip(self.graph, node) or node).output
+            self.read[x] = self.on_grid(x)
+            self.given[y] = self.renewed[y] = self.b.input(y.shape, F32, self.renewed[y].quant)
+
+    def run(self) -> Graph:
+        graph, b = self.graph, self.b
+        inputs, states = (
+            list(map(self.enter, graph.inputs)),
+            list(map(self.enter_state, graph.states)),
+        )
+        for node in graph.nodes:
+            b.origin = node.origin
+            self.visit(node)
+        inputs += _terminals(self.given.values())
+        return b.finish(inputs, _terminals(self.read.values()), map(self.leave_state, states))
