@@ -13,9 +13,9 @@ from nnconv.spec.graph import Array
 
 
 def samples_of(
-    data: Any, ports: Sequence[Port], pixel_ports: Sequence[Port] = ()
+    data: Any, ports: Sequence[Port], pixel_ports: Sequence[Port] = (), allow_nan: bool = False
 ) -> Iterator[Sample]:
-    """Each sample has the ports' shapes and types, and is finite. None is kept.
+    """Each sample has the ports' shapes and types, and is finite, but for allowed NaN.
 
     `data` is a path, `SampleFiles`, one batch, or an iterable of batches such as a DataLoader.
     A batch is an array or a tensor, a tuple with the inputs first, or a dict by name. Arrays of
@@ -29,7 +29,7 @@ def samples_of(
         data = [data]
     elif not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
         raise InputError(f"samples come from an iterable, not from a {type(data).__name__}")
-    cutter = _Cutter(ports, pixel_ports)
+    cutter = _Cutter(ports, pixel_ports, allow_nan)
     for batch in data:
         yield from cutter.cut(batch)
     yield from cutter.last()
@@ -38,7 +38,8 @@ def samples_of(
 class _Cutter:
     """Rows that do not fill the model's own batch wait for the next one."""
 
-    def __init__(self, ports: Sequence[Port], pixel_ports: Sequence[Port]) -> None:
+    def __init__(self, ports: Sequence[Port], pixel_ports: Sequence[Port], allow_nan: bool) -> None:
+        self._allow_nan = allow_nan
         self._ports, self._pixel_ports = ports, {port.name: port for port in pixel_ports}
         self._waiting: dict[Port, Array] = {}
         self._count = 0
@@ -112,7 +113,8 @@ class _Cutter:
             raise self._fault(f"input {port.name!r} must hold numbers, not {array.dtype.name}")
         with np.errstate(all="ignore"):
             typed = array.astype(port.dtype)
-        if not (np.isfinite(array).all() and np.isfinite(typed).all()):
+        is_missing = self._allow_nan and np.isnan(typed)
+        if not (np.isfinite(array) & np.isfinite(typed) | is_missing).all():
             raise self._fault(f"input {port.name!r} has a value that is not finite")
         if port.dtype.kind != "f" and not np.array_equal(typed, array):
             raise self._fault(f"input {port.name!r} has a value that {port.dtype} cannot hold")

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper
 
 from nnconv.errors import ModelError
+from nnconv.frontends.onnx.class_labels import class_names
 from nnconv.frontends.onnx.source import read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights
 from nnconv.program.model import Port
@@ -57,7 +58,8 @@ class OrtModel:
             for each in graph.input
             if each.name not in self._constants
         }
-        self._grids = grids_of(read_graph(graph))
+        read = read_graph(graph)
+        self._grids, self._labels = grids_of(read), class_names(read, read.nodes)
         unreadable = {name for name, grid in self._grids.items() if grid is None}
         computed = {name for node in graph.node for name in node.output if name}
         self.tensors: Collection[str] = computed - unreadable
@@ -81,11 +83,24 @@ class OrtModel:
 
         def step(inputs: Mapping[str, Array]) -> dict[str, Array]:
             try:
-                return dict(zip(names, session.run(names, dict(inputs)), strict=True))
+                results = session.run(names, dict(inputs))
             except Exception as error:
                 raise cannot_run(self.runtime, error) from None
+            return dict(zip(names, map(self._in_numbers, results), strict=True))
 
         return step
+
+    def _in_numbers(self, result: Any) -> Array:
+        """String labels and ZipMap's dictionaries, as a program gives them."""
+        if isinstance(result, list):
+            rows = [{str(label): score for label, score in row.items()} for row in result]
+            return np.array(
+                [[row[k] for k in self._labels if k in row] for row in rows], np.float32
+            )
+        if result.dtype != object:
+            return result
+        numbers = {label: place for place, label in enumerate(self._labels)}
+        return np.reshape([numbers.get(label, -1) for label in result.flat], result.shape)
 
     def _settings(self, tuned: bool) -> Any:
         settings = self._ort.SessionOptions()

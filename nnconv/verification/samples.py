@@ -24,7 +24,8 @@ _F32 = np.dtype(np.float32)
 def given_samples(inputs: Any, program: Program, limit: int | None) -> Sequence[Sample]:
     if isinstance(inputs, str | os.PathLike):
         inputs = SampleFiles([inputs])
-    stream = list(islice(samples_of(inputs, program.inputs), limit))
+    # To an imputer or a tree, NaN is a missing value.
+    stream = list(islice(samples_of(inputs, program.inputs, allow_nan=True), limit))
     if not stream:
         raise InputError("inputs has no sample to compare on")
     return stream
@@ -45,7 +46,7 @@ def generated_streams(program: Program, count: int, seed: int) -> Iterator[Seque
 def as_program_inputs(files: SampleFiles, program: Program) -> Iterator[Sample]:
     """Inputs of the source model, for a program that may take pixels or codes in their place."""
     ports = [_source_port(program, port) for port in program.inputs]
-    for sample in samples_of(files, ports):
+    for sample in samples_of(files, ports, allow_nan=True):
         yield {port.name: _moved(program, port, sample[port.name]) for port in program.inputs}
 
 

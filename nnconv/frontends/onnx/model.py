@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from nnconv.errors import Blocker, InputError, ModelError, Refusal
 from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.onnx.class_labels import class_names, number_labels
 from nnconv.frontends.onnx.element_types import element_type
 from nnconv.frontends.onnx.functions import read_opsets
 from nnconv.frontends.onnx.patterns import fuse_patterns
@@ -80,6 +81,7 @@ class _Import:
         if not all(isinstance(name, str) for name in (*input_names, *output_names)):
             raise ModelError("the name of an input or output is not UTF-8 text")
 
+        self._number_labels(b, output_names, input_names)
         scope = self._scope(b, input_names)
         inputs = [
             Terminal(name, x, self._port_type(name, x))
@@ -93,6 +95,16 @@ class _Import:
         outputs = [port for name in output_names if (port := self._output(b, scope, name))]
         b.metadata.update(_metadata(self.model))
         return _with_input_grids(b.finish(inputs, outputs))
+
+    def _number_labels(self, b: Builder, outputs: Sequence[str], inputs: Sequence[str]) -> None:
+        nodes, _ = self.source.plan(outputs, inputs)
+        if names := class_names(self.source, nodes):
+            lines = [" ".join(name.splitlines()) for name in names]
+            b.metadata["labels.txt"] = "".join(f"{line}\n" for line in lines).encode()
+            for name in sorted(number_labels(self.source, nodes, names).intersection(outputs)):
+                b.diagnostics.notice(
+                    "metadata", "a string is given as its line in labels.txt, from 0", name
+                )
 
     def _input_names(self, outputs: Sequence[str]) -> list[str]:
         """The tensors that the user names, then the model's own inputs that a cut still needs."""

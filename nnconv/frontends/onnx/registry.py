@@ -107,10 +107,12 @@ class Importer:
     since: int
     limits: str
     passes_on: Callable[..., Any] | None
+    also_takes: Sequence[str]
 
     @cached_property
     def signature(self) -> ImporterParameters:
         own = _signature(self.function)
+        own = own._replace(forms={**dict.fromkeys(self.also_takes, Any), **own.forms})
         if self.passes_on is None:
             return own
         other = _signature(self.passes_on)
@@ -168,10 +170,12 @@ def imports(
     domain: str = "",
     limits: str = "",
     passes_on: Callable[..., Any] | None = None,
+    also_takes: Sequence[str] = (),
 ) -> Callable[[Function], Function]:
     """Register an importer, for opsets from `since` up to that of the next importer.
 
-    With `passes_on`, it also takes that importer's attributes, to hand them over.
+    With `passes_on`, it also takes that importer's attributes, to hand them over. `also_takes`
+    names further attributes that it collects unchecked.
     """
 
     def register(function: Function) -> Function:
@@ -179,7 +183,7 @@ def imports(
             versions = IMPORTERS.setdefault((domain, op_type), [])
             if any(importer.since == since for importer in versions):
                 raise ValueError(f"{op_type} of opset {since} is registered twice")
-            versions.append(Importer(function, since, limits, passes_on))
+            versions.append(Importer(function, since, limits, passes_on, also_takes))
             versions.sort(key=lambda importer: -importer.since)
         return function
 
