@@ -5,6 +5,7 @@ from typing import Any
 
 from nnconv.errors import InputError, ModelError
 from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.tflite.model import FLEX
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.spec.graph import Array
 from nnconv.verification.runtimes import (
@@ -40,6 +41,16 @@ class LiteRtModel:
         except MALFORMED as error:
             raise ModelError(f"the TFLite model is cut short or damaged: {error}") from None
         self._select(file, options)
+
+    @property
+    def has_flex(self) -> bool:
+        """Whether an operator of TensorFlow's own is left after the cuts."""
+        codes = self._model.operatorCodes
+        return any(
+            (codes[operator.opcodeIndex].customCode or b"").startswith(FLEX.encode())
+            for graph in self._model.subgraphs
+            for operator in graph.operators or ()
+        )
 
     def grid(self, tensor: str) -> Grid | None:
         quant = self._tensors[self._index[tensor]].quant

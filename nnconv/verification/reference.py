@@ -100,10 +100,12 @@ def _opened(source: Any, program: Program) -> SourceModel:
     elif isinstance(source, bytearray | memoryview):
         source = bytes(source)
     if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
+        from nnconv.verification.flex import FlexModel
         from nnconv.verification.litert import LiteRtModel
 
         content = source if isinstance(source, bytes) else source.read_bytes()
-        return LiteRtModel(content, program.options)
+        model = LiteRtModel(content, program.options)
+        return FlexModel(content, program.options) if model.has_flex else model
     from onnx import ModelProto
 
     from nnconv.verification.ort import OrtModel
