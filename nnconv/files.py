@@ -18,10 +18,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Give a binary file that takes the place of `path` once the block ends without an error.
 
     A symbolic link is written through, and an earlier file's permissions are kept. Whoever has
-    the earlier file open or mapped goes on seeing it whole.
-
-    This guards against errors, a full disk and Ctrl-C, and not against a power cut: an fsync would
-    make every save wait for the disk, for output that can be made again.
+    the earlier file open or mapped goes on seeing it whole. The new one is on the disk before it
+    gets the name, so that a power cut too leaves one or the other.
     """
     target = Path(path)
     try:
@@ -45,6 +43,8 @@ def _draft_of(target: Path, mode: int | None) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb", buffering=_BUFFER_BYTES) as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         if mode is not None:
             draft.chmod(stat.S_IMODE(mode))
         draft.replace(target)

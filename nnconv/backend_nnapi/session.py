@@ -17,8 +17,8 @@ from nnconv.backend_nnapi.options import Options, choice, device_names, nanoseco
 from nnconv.backend_nnapi.records import Collector
 from nnconv.backend_nnapi.runner import Durations, Runner
 from nnconv.backend_nnapi.states import States
-from nnconv.backend_nnapi.transfers import entry_that_fits
 from nnconv.errors import ExecutionError, InputError
+from nnconv.program.feeding import entry_that_fits
 from nnconv.program.model import Program
 from nnconv.runtime.results import ApiError
 from nnconv.spec.diagnostics import Record

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.errors import InputError
-from nnconv.program.boundary import from_operand, size_from, to_operand, trimmed, wrong_names
+from nnconv.program.boundary import from_operand, size_from, to_operand, trimmed
+from nnconv.program.feeding import check_names, with_noise
 from nnconv.program.model import Port, Program
-from nnconv.program.noise import draw
 from nnconv.program.steps import Reshape
 from nnconv.spec.graph import Array
 
@@ -18,7 +17,6 @@ class Transfers:
     def __init__(self, entry: Program, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self._entry = entry
         self._names = {port.name for port in entry.inputs}
-        self._noise_names = {noise.port.name for noise in entry.noise}
         self._dropped = [port for port in entry.inputs if port.dropped]
         self._inputs = _settled(entry.operand_inputs, inputs)
         self._outputs = _settled(entry.outputs, outputs[: len(entry.outputs)])
@@ -27,14 +25,9 @@ class Transfers:
     def store(self, inputs: Mapping[str, Any], seed: int, run: int) -> None:
         """Check the inputs and fill the buffers. Noise that is not among them is drawn."""
         if not (type(inputs) is dict and inputs.keys() == self._names):
-            self._check_names(inputs)
-        if self._noise_names:
-            drawn = {
-                noise.port.name: draw(noise, seed, run, place)
-                for place, noise in enumerate(self._entry.noise)
-                if noise.port.name not in inputs
-            }
-            inputs = {**inputs, **drawn}
+            check_names(self._entry, inputs)
+        if self._entry.noise:
+            inputs = with_noise(self._entry, inputs, seed, run)
         for port in self._dropped:
             to_operand(port, inputs[port.name])
         for port, buffer, view in self._inputs:
@@ -58,13 +51,6 @@ class Transfers:
             outputs[port.name] = array
         return outputs
 
-    def _check_names(self, inputs: object) -> None:
-        if not isinstance(inputs, Mapping):
-            raise wrong_names(self._entry.inputs, inputs)
-        visible = dict.fromkeys(name for name in inputs if name not in self._noise_names)
-        if visible.keys() != self._names:
-            raise wrong_names(self._entry.inputs, visible)
-
 
 def _settled(
     ports: Sequence[Port], buffers: Sequence[Array]
@@ -78,33 +64,3 @@ def _settled(
         )
         settled.append((port, buffer, buffer.reshape(port.shape) if is_plain else None))
     return settled
-
-
-def entry_that_fits(entries: Mapping[str, Program], inputs: object) -> str:
-    """The name of the one entry that takes inputs of these names and shapes."""
-    if not isinstance(inputs, Mapping):
-        raise wrong_names(next(iter(entries.values())).inputs, inputs)
-    shapes = {name: _shape_of(value) for name, value in inputs.items()}
-    fitting = [name for name, entry in entries.items() if _fits(entry, shapes)]
-    if len(fitting) > 1:
-        names = ", ".join(map(repr, fitting))
-        raise InputError(
-            f"the inputs fit several entries: {names}; name one with entry= or --entry"
-        )
-    if not fitting:
-        given = ", ".join(f"{name!r}: {list(shape)}" for name, shape in shapes.items())
-        lines = [f"  {n!r} takes {', '.join(map(str, e.inputs))}" for n, e in entries.items()]
-        raise InputError("\n".join([f"the inputs ({given}) fit no entry:", *lines]))
-    return fitting[0]
-
-
-def _shape_of(value: Any) -> tuple[int, ...]:
-    try:
-        return tuple(np.shape(value))
-    except ValueError:  # rows of different lengths
-        return (len(value),)
-
-
-def _fits(entry: Program, shapes: Mapping[str, tuple[int, ...]]) -> bool:
-    ports = *entry.inputs, *(port for port, _ in entry.noise if port.name in shapes)
-    return shapes == {port.name: port.shape for port in ports}

@@ -6,6 +6,7 @@ import typer
 
 from nnconv.cli import flags, session_flags
 from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
+from nnconv.cli.entries import trials_of
 from nnconv.cli.loading import load_program
 from nnconv.cli.terminal import print_json, print_text
 
@@ -18,6 +19,7 @@ def bench(
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs to time.")] = 20,
     warmup: Annotated[int, typer.Option(min=0, metavar="N", help="Runs to make first.")] = 1,
     as_json: flags.Json = False,
+    entry: session_flags.Entry = None,
     backend: session_flags.Backend = "auto",
     library: session_flags.Library = None,
     device: session_flags.Device = None,
@@ -36,10 +38,9 @@ def bench(
 ) -> None:
     """Time a program: compilation, warm-up, and the median and spread of its runs.
 
-    Without --input, it runs on generated values.
+    Without --input, it runs on generated values, and times each entry.
     """
     from nnconv.backend_nnapi.timing import summarize, time_program
-    from nnconv.data.generated import generate_inputs
     from nnconv.data.images import Normalization
     from nnconv.data.samples import SampleFiles
 
@@ -58,19 +59,27 @@ def bench(
         "threads": threads,
         "burst": burst,
     }
-    if inputs:
-        sample = SampleFiles(inputs, Normalization()).read_one(loaded.inputs)
-    else:
-        sample = generate_inputs(loaded)
+    trials = trials_of(loaded, entry, SampleFiles(inputs, Normalization()) if inputs else None)
+    reports = {}
     with phone_if_asked(phone, serial, runner) as target:
-        if target:
-            from nnconv.verification.phone import time_on_phone
+        for each, sample in trials:
+            if target:
+                from nnconv.verification.phone import time_on_phone
 
-            timing = time_on_phone(target, loaded, sample, runs, warmup, **options)
-        else:
-            device, timing = time_program(loaded, sample, runs, warmup, **options)
-    report = {"device": device, **summarize(timing)}
-    print_json(report) if as_json else print_text(_text(report))
+                used, timing = None, time_on_phone(target, each, sample, runs, warmup, **options)
+            else:
+                used, timing = time_program(each, sample, runs, warmup, **options)
+            reports[each.name] = {
+                "device": used or ", ".join(device or ()) or None,
+                **summarize(timing),
+            }
+    first = next(iter(reports.values()))
+    if not loaded.others:
+        print_json(first) if as_json else print_text(_text(first))
+    elif as_json:
+        print_json({**first, "entries": reports})
+    else:
+        print_text("\n\n".join(f"{'entry':<12} {n!r}\n{_text(r)}" for n, r in reports.items()))
 
 
 def _text(report: dict[str, Any]) -> str:

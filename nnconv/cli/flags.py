@@ -35,7 +35,10 @@ InputShapes = Annotated[
     repeated("--input-shape", metavar="NAME=SHAPE", help="Size an input: x=1,3,224,224."),
 ]
 Dims = Annotated[
-    list[str] | None, repeated("--dim", metavar="NAME=N", help="Fix a symbolic size: batch=1.")
+    list[str] | None,
+    repeated(
+        "--dim", metavar="NAME=N", help="Fix a size: batch=1, or length=16,64 for two entries."
+    ),
 ]
 Constants = Annotated[
     list[str] | None,
@@ -52,7 +55,7 @@ States = Annotated[
     repeated("--state", metavar="OUTPUT=INPUT", help="Feed an output back in on the next run."),
 ]
 Signature = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which of a TFLite model's signatures to take.")
+    list[str] | None, repeated(metavar="NAME", help="A TFLite signature to take, as an entry.")
 ]
 
 # How data is read.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nnconv.cli import flags, values
+from nnconv.cli import flags, session_flags, values
 from nnconv.cli.loading import check_outputs, is_program, load_program
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 from nnconv.errors import InputError
@@ -27,6 +27,7 @@ def inspect(
         list[str] | None,
         flags.repeated("--driver", metavar="NAME|PATH", help="Judge a program by this profile."),
     ] = None,
+    entry: session_flags.Entry = None,
     html: flags.Html = None,
     netron: Annotated[
         Path | None,
@@ -59,13 +60,17 @@ def inspect(
         if calls or html or netron:
             raise InputError(f"{file} converts at no API level, so there is no graph to show")
         return
+    if entry is not None:
+        program = program.entry(entry)
     if calls:
         from nnconv.backend_nnapi.calls import describe_calls
 
         print_text("\n".join(describe_calls(program)))
     elif is_program(file):
         _show_program(program, as_json, layers)
-    _export(program, file.name, html, netron)
+    if (html or netron) and program.others:
+        tell(f"note: the graph is that of the entry {program.name!r}; --entry chooses another")
+    _export(program.entry(program.name), file.name, html, netron)
 
 
 def _judged(file: Path, drivers: list[str] | None) -> "Program":

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from nnconv.cli import flags, session_flags, values
+from nnconv.cli.entries import entry_for
 from nnconv.cli.loading import check_outputs, load_program
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
+from nnconv.errors import InputError
 from nnconv.progress import track
 
 
@@ -32,6 +34,8 @@ def run(
     std: flags.Std = None,
     bgr: flags.Bgr = False,
     as_json: flags.Json = False,
+    entry: session_flags.Entry = None,
+    seed: session_flags.Seed = 0,
     backend: session_flags.Backend = "auto",
     library: session_flags.Library = None,
     device: session_flags.Device = None,
@@ -48,8 +52,6 @@ def run(
     """Run a program on arrays or images, and show or save its outputs."""
     if random and inputs:
         raise values.wrong("--random", "it cannot go with --input")
-    import numpy as np
-
     from nnconv.backend_nnapi.session import Session
     from nnconv.data.arrays import write_arrays
     from nnconv.data.generated import generate_inputs
@@ -59,6 +61,7 @@ def run(
     files = SampleFiles(inputs or [], values.normalization(mean, std, bgr))
     loaded = load_program(program)
     check_outputs([output], [program, *(inputs or [])])
+    loaded = loaded.entry(entry or loaded.name) if random else entry_for(loaded, entry, files)
     if random:
         samples: Iterable[Sample] = [generate_inputs(loaded)]
     elif each and inputs:
@@ -80,13 +83,26 @@ def run(
             relax_float16=relax_float16,
             threads=threads,
             burst=burst,
+            seed=seed,
         ) as session,
         progress_line() as progress,
     ):
         runs = [session.run(sample) for sample in track(samples, progress, "Running")]
-    results = {name: np.stack([run[name] for run in runs]) for name in runs[0]} if each else runs[0]
+    results = _stacked(runs) if each else runs[0]
     if output:
         write_arrays(output, results)
         tell(f"wrote {output}")
     described = describe_outputs(loaded, results)
     print_json({"outputs": described}) if as_json else print_text(outputs_text(described))
+
+
+def _stacked(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    import numpy as np
+
+    for name in runs[0]:
+        if len({run[name].shape for run in runs}) > 1:
+            raise InputError(
+                f"--each cannot stack {name!r}, whose size differs among the samples; "
+                "run them one at a time"
+            )
+    return {name: np.stack([run[name] for run in runs]) for name in runs[0]}

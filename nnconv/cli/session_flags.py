@@ -17,8 +17,11 @@ Library = Annotated[
     Path | None, _flag(metavar="PATH", help="A libneuralnetworks.so, or a Support Library.")
 ]
 Device = Annotated[
-    str | None, _flag(metavar="NAME", help="Run on this device alone; see `nnconv devices`.")
+    list[str] | None,
+    _flag(metavar="NAME", help="Run on this device alone, or repeat it; see `nnconv devices`."),
 ]
+Entry = Annotated[str | None, _flag(metavar="NAME", help="One of the program's entry points.")]
+Seed = Annotated[int, _flag(metavar="N", help="For the noise of random operators.")]
 Preference = Annotated[
     str | None, _flag(metavar="NAME", help="low-power, fast-single-answer or sustained-speed.")
 ]

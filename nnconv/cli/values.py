@@ -22,17 +22,17 @@ def source_options(
     inputs: list[str] | None,
     outputs: list[str] | None,
     states: list[str] | None,
-    signature: str | None,
+    signature: list[str] | None,
 ) -> dict[str, Any]:
     """Those keywords of `convert` that say how to read a source model, and that were given."""
     options = {
         "input_shapes": by_name("--input-shape", _named(input_shapes, model), shape, "x=1,3,8,8"),
-        "dims": by_name("--dim", dims, int, "batch=1"),
+        "dims": by_name("--dim", dims, _sizes, "batch=1 or length=16,64"),
         "constants": by_name("--constant", constants, constant, "rate=16000 or x=value.npy"),
         "inputs": inputs,
         "outputs": outputs,
         "state": name_pairs("--state", states),
-        "signature": signature,
+        "signature": signature[0] if signature and len(signature) == 1 else signature,
     }
     return {keyword: value for keyword, value in options.items() if value}
 
@@ -118,6 +118,15 @@ def _named(shapes: list[str] | None, model: Path) -> list[str] | None:
     if len(names) != 1:
         raise wrong("--input-shape", f"write NAME={shapes[0]}, with one of the inputs {names}")
     return [f"{names[0]}={shapes[0]}"]
+
+
+def _sizes(text: str) -> int | list[int]:
+    if re.fullmatch(r"\d{1,3}(,0\d\d)+", text):  # 16,000 is one number, and no list
+        raise ValueError
+    sizes = list(map(int, _items(text, r"\s*,\s*")))
+    if not sizes:
+        raise ValueError
+    return sizes if len(sizes) > 1 else sizes[0]
 
 
 def _numbers(flag: str, text: str | None) -> tuple[float, ...]:

@@ -29,6 +29,7 @@ def verify(
     bgr: flags.Bgr = False,
     as_json: flags.Json = False,
     html: flags.Html = None,
+    entry: session_flags.Entry = None,
     phone: OnPhone = False,
     serial: Serial = None,
     runner: Runner = None,
@@ -48,6 +49,12 @@ def verify(
         model, program = program, model
     normalization = values.normalization(mean, std, bgr)
     loaded = load_program(program)
+    if entry is not None:
+        loaded = loaded.entry(entry)
+    elif html and loaded.others:
+        raise values.wrong(
+            "--html", f"a page shows one entry; give --entry, of {list(loaded.entries)}"
+        )
     check_outputs([html], [model, program, *(inputs or [])])
     with phone_if_asked(phone, serial, runner) as target, progress_line() as progress:
         report = verification.verify(

@@ -22,17 +22,23 @@ _PREAMBLE = """\
 
 
 def model_header(program: Program) -> str:
-    lines = [
-        _PREAMBLE,
-        f"#define MODEL_API_LEVEL {program.api_level}",
-        f"#define MODEL_INPUTS {len(program.inputs)}",
-        f"#define MODEL_OUTPUTS {len(program.outputs)}",
-    ]
-    for side, ports in ("INPUT", program.inputs), ("OUTPUT", program.outputs):
-        for index, (port, word) in enumerate(zip(ports, _identifiers(ports), strict=True)):
-            lines.append("")
-            lines += [f"#define MODEL_{side}_{word}_{k} {v}" for k, v in _facts(index, port)]
+    lines = [_PREAMBLE, f"#define MODEL_API_LEVEL {program.api_level}", *_ports("MODEL", program)]
+    entries = program.entries if program.others else {}
+    for index, (name, word) in enumerate(zip(entries, _identifiers(list(entries)), strict=True)):
+        prefix = f"MODEL_ENTRY_{index}_{word}"
+        lines += ["", f"#define {prefix}_INDEX {index}"]
+        lines += [f"#define {prefix}_NAME {_string_literal(name)}", *_ports(prefix, entries[name])]
     return "\n".join([*lines, "", "#endif", ""])
+
+
+def _ports(prefix: str, entry: Program) -> Iterator[str]:
+    yield f"#define {prefix}_INPUTS {len(entry.inputs)}"
+    yield f"#define {prefix}_OUTPUTS {len(entry.outputs)}"
+    for side, ports in ("INPUT", entry.inputs), ("OUTPUT", entry.outputs):
+        words = _identifiers([port.name for port in ports])
+        for index, (port, word) in enumerate(zip(ports, words, strict=True)):
+            yield ""
+            yield from (f"#define {prefix}_{side}_{word}_{k} {v}" for k, v in _facts(index, port))
 
 
 def _facts(index: int, port: Port) -> Iterator[tuple[str, object]]:
@@ -49,10 +55,10 @@ def _facts(index: int, port: Port) -> Iterator[tuple[str, object]]:
         yield "ZERO_POINT", f"({port.zero_point})"
 
 
-def _identifiers(ports: Sequence[Port]) -> list[str]:
+def _identifiers(names: Sequence[str]) -> list[str]:
     words: dict[str, None] = {}
-    for index, port in enumerate(ports):
-        word = "_".join(re.findall("[A-Z0-9]+", port.name.upper())) or str(index)
+    for index, name in enumerate(names):
+        word = "_".join(re.findall("[A-Z0-9]+", name.upper())) or str(index)
         while word in words:
             word += f"_{index}"
         words[word] = None

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from math import prod
@@ -16,7 +16,8 @@ import numpy as np
 
 from nnconv.deploy.adb import Adb, CommandFailed
 from nnconv.errors import ExecutionError, InputError
-from nnconv.program.boundary import to_operand, wrong_names
+from nnconv.program.boundary import to_operand
+from nnconv.program.feeding import check_names, entry_that_fits, with_noise
 from nnconv.program.model import Port, Program
 from nnconv.spec.graph import Array
 
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 Word = str | PurePosixPath
 Rows = Mapping[str, list[list[str]]]
 # Keywords of `Session` that nnconv-run has as flags with a value.
-_FLAGS = ("device", "preference", "priority", "compile_timeout", "timeout", "loop_timeout")
+_FLAGS = ("preference", "priority", "compile_timeout", "timeout", "loop_timeout")
 
 
 class RunTime(NamedTuple):
@@ -87,10 +88,12 @@ class PhoneSession:
         *,
         backend: str = "auto",
         library: str | os.PathLike[str] | None = None,
+        device: str | Sequence[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         relax_float16: bool = False,
         burst: bool = True,
         threads: int | None = None,
+        seed: int = 0,
         **options: str | float | None,
     ) -> None:
         if unknown := options.keys() - set(_FLAGS):
@@ -99,14 +102,15 @@ class PhoneSession:
             raise InputError(f"a phone runs programs on NNAPI, not on the backend {backend!r}")
         if threads is not None:
             log.warning("threads is ignored: NNAPI's C API has no call for it")
-        self._workspace, self._program = workspace, program
+        self._workspace, self._program, self._seed = workspace, program, seed
         self._path = workspace.place_program(program)
         switches = {"--relax-float16": relax_float16, "--no-burst": not burst}
         self._flags: list[Word] = [flag for flag, is_set in switches.items() if is_set]
         for name, value in options.items():
             if value is not None:
-                text = str(value) if name == "device" else str(value).lower().replace("_", "-")
-                self._flags += [f"--{name.replace('_', '-')}", text]
+                self._flags += [f"--{name.replace('_', '-')}", str(value).lower().replace("_", "-")]
+        for name in [device] if isinstance(device, str) else device or ():
+            self._flags += ["--device", name]
         if library:
             self._flags += ["--library", Path(library).as_posix()]
         if cache_dir:
@@ -115,23 +119,27 @@ class PhoneSession:
             self._flags += ["--cache-dir", cache]
         self.reset()
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        workspace = self._workspace
+    def run(self, inputs: Mapping[str, Any], entry: str | None = None) -> dict[str, Array]:
+        workspace, program = self._workspace, self._entry(inputs, entry)
         here, there = workspace.new_paths()
-        files = self._place_inputs(inputs)
-        workspace.run(self._path, *files, "-o", there, "--state", self._state, *self._flags)
+        folder, arguments = self._place_inputs(program, inputs)
+        rows = workspace.run(
+            self._path, *arguments, "-o", there, "--state", self._state, *self._flags
+        )
+        self._runs += 1
         workspace.adb.pull(there, here)
-        workspace.adb.shell("rm", "-rf", there, *files)
+        workspace.adb.shell("rm", "-rf", there, folder)
+        shapes = {int(place): tuple(map(int, sizes)) for place, *sizes in rows["shape"]}
         outputs = {
-            port.name: _read_output(port, here / f"{place}.bin")
-            for place, port in enumerate(self._program.outputs)
+            port.name: _read_output(port, shapes.get(place, port.shape), here / f"{place}.bin")
+            for place, port in enumerate(program.outputs)
         }
         shutil.rmtree(here, ignore_errors=True)
         return outputs
 
     def time(self, inputs: Mapping[str, Any], runs: int) -> tuple[float, list[RunTime]]:
         """The seconds to compile, and the times of so many runs in one process, from its first."""
-        files = self._place_inputs(inputs)
+        _, files = self._place_inputs(self._entry(inputs, None), inputs)
         rows = self._workspace.run(self._path, *files, "--time", str(runs), *self._flags)
         times = [
             RunTime._make(None if field == "-" else float(field) / 1e3 for field in fields)
@@ -148,6 +156,7 @@ class PhoneSession:
 
     def reset(self) -> None:
         _, self._state = self._workspace.new_paths()
+        self._runs = 0
 
     def __enter__(self) -> Self:
         return self
@@ -155,23 +164,32 @@ class PhoneSession:
     def __exit__(self, *_exception: object) -> None:
         """Nothing stays open on the phone, and its files go with the workspace."""
 
-    def _place_inputs(self, inputs: Mapping[str, Any]) -> list[PurePosixPath]:
-        ports = self._program.inputs
-        if not isinstance(inputs, Mapping) or inputs.keys() != {port.name for port in ports}:
-            raise wrong_names(ports, inputs)
+    def _entry(self, inputs: Mapping[str, Any], name: str | None) -> Program:
+        program = self._program
+        if name is None:
+            name = entry_that_fits(program.entries, inputs) if program.others else program.name
+        return program.entry(name)
+
+    def _place_inputs(self, entry: Program, inputs: Mapping[str, Any]) -> tuple[Word, list[Word]]:
+        """Their folder, and the runner's arguments. Each process starts anew, so noise is fed."""
+        check_names(entry, inputs)
+        values = with_noise(entry, inputs, self._seed, self._runs)
+        ports = *entry.inputs, *(noise.port for noise in entry.noise)
         here, there = self._workspace.new_paths()
         here.mkdir()
+        arguments: list[Word] = ["--entry", entry.name] if self._program.others else []
         for place, port in enumerate(ports):
             # The steps are the loader's to apply, but a misfit gets the same error as in Session.
-            to_operand(port, inputs[port.name])
-            to_operand(replace(port, steps=()), inputs[port.name]).tofile(here / f"{place}.bin")
+            to_operand(port, values[port.name])
+            to_operand(replace(port, steps=()), values[port.name]).tofile(here / f"{place}.bin")
+            arguments += [*["--noise"] * (place >= len(entry.inputs)), there / f"{place}.bin"]
         if ports:
             self._workspace.adb.push(here, there)
         shutil.rmtree(here)
-        return [there / f"{place}.bin" for place in range(len(ports))]
+        return there, arguments
 
 
-def _read_output(port: Port, path: Path) -> Array:
-    if not path.is_file() or path.stat().st_size != prod(port.shape) * port.dtype.itemsize:
+def _read_output(port: Port, shape: tuple[int, ...], path: Path) -> Array:
+    if not path.is_file() or path.stat().st_size != prod(shape) * port.dtype.itemsize:
         raise ExecutionError(f"the output {port} did not arrive whole from the phone")
-    return np.fromfile(path, port.dtype).reshape(port.shape)
+    return np.fromfile(path, port.dtype).reshape(shape)

@@ -18,9 +18,21 @@ DeclaredShape = Sequence[int | str | None] | None
 _NAMES_SHOWN = 10
 
 
+def require_known(names: Iterable[str], known: Collection[str], option: str, kind: str) -> None:
+    """Raise `InputError` for the first name that is not known, with the nearest that are."""
+    for name in names:
+        if name not in known:
+            near = get_close_matches(name, known) if len(known) > _NAMES_SHOWN else list(known)
+            hint = f"; it has {', '.join(map(repr, near))}" if near else ""
+            raise InputError(f"{option}: the model has no {kind} named {name!r}{hint}")
+
+
 @dataclass(frozen=True)
 class ImportOptions:
-    """The arguments of `convert` that a frontend acts on."""
+    """The arguments of `convert` that a frontend acts on.
+
+    Where several models or `signatures` become one program, `require` lets some lack a name.
+    """
 
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
@@ -29,20 +41,13 @@ class ImportOptions:
     outputs: Sequence[str] | None = None
     signature: str | None = None
     custom_ops: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    signatures: Sequence[str] = ()
+    require: Callable[[Iterable[str], Collection[str], str, str], None] = require_known
 
     def check_names(self, inputs: Collection[str], symbols: Collection[str]) -> None:
-        require_known(self.input_shapes, inputs, "input_shapes", "input")
-        require_known(self.constants, inputs, "constants", "input")
-        require_known(self.dims, symbols, "dims", "symbolic size")
-
-
-def require_known(names: Iterable[str], known: Collection[str], option: str, kind: str) -> None:
-    """Raise `InputError` for the first name that is not known, with the nearest that are."""
-    for name in names:
-        if name not in known:
-            near = get_close_matches(name, known) if len(known) > _NAMES_SHOWN else list(known)
-            hint = f"; it has {', '.join(map(repr, near))}" if near else ""
-            raise InputError(f"{option}: the model has no {kind} named {name!r}{hint}")
+        self.require(self.input_shapes, inputs, "input_shapes", "input")
+        self.require(self.constants, inputs, "constants", "input")
+        self.require(self.dims, symbols, "dims", "symbolic size")
 
 
 def declare_input(

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Pro
 def _load_file(path: Path) -> Program:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        if not (stat.S_ISREG(status.st_mode) and status.st_size) or os.name == "nt":
+        if not (stat.S_ISREG(status.st_mode) and status.st_size) or sys.platform == "win32":
             # Neither a pipe nor an empty file can be mapped, and Windows locks one that is.
             return _parse(memoryview(file.read()))
         mapped = MappedFile(file.fileno())

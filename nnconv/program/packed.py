@@ -86,6 +86,10 @@ class Packed(NamedTuple):
         """In the file's order."""
         return self.codes, self.scales, self.zero_points, self.levels
 
+    @property
+    def nbytes(self) -> int:
+        return sum(numbers.content.nbytes for numbers in self.arrays if numbers)
+
     def widened(self, count: int, dtype: np.dtype[Any]) -> Array:
         """The `count` weights, flat and read-only."""
         values, groups = self.codes.read(count), count // self.block

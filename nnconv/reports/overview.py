@@ -19,16 +19,22 @@ def overview(program: Program, summary: dict[str, Any]) -> list[tuple[str, str]]
     operations = [f"{count} {name}" for name, count in summary["operations"].items()]
     total = sum(summary["operations"].values())
     level = program.api_level
-    lines = [("input", _port(port)) for port in program.inputs]
-    lines += [("output", _port(port)) for port in program.outputs]
-    if program.states:
-        lines.append(("state", some([repr(state.name) for state in program.states])))
+    lines = []
+    for name, entry in program.entries.items():
+        if program.others:
+            count = sum(summary["entries"][name]["operations"].values())
+            lines.append(("entry", f"{name!r}, of {count:,} operations"))
+        lines += [("input", _port(port)) for port in entry.inputs]
+        lines += [("noise", _port(noise.port)) for noise in entry.noise]
+        lines += [("output", _port(port)) for port in entry.outputs]
+    if program.all_states:
+        lines.append(("state", some([repr(state.name) for state in program.all_states])))
     lines += [
         ("operations", f"{total:,}: {some(operations, _KINDS_SHOWN)}"),
         ("precision", _precision(program)),
         (
             "size",
-            f"{amount(summary['weight_bytes'], 'B')} of weights, "
+            f"{_weights(summary)}, "
             f"{amount(summary['multiply_adds'])} multiply-adds, "
             f"{amount(summary['bytes_moved'], 'B')} moved",
         ),
@@ -42,6 +48,11 @@ def overview(program: Program, summary: dict[str, Any]) -> list[tuple[str, str]]
 
 def overview_text(program: Program, summary: dict[str, Any]) -> str:
     return table(overview(program, summary))
+
+
+def _weights(summary: dict[str, Any]) -> str:
+    wide, stored = (amount(summary[key], "B") for key in ("weight_bytes", "stored_weight_bytes"))
+    return f"{wide} of weights" if wide == stored else f"{stored} of weights ({wide} in memory)"
 
 
 def _port(port: Port) -> str:

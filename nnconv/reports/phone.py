@@ -33,6 +33,8 @@ def trial_text(trial: "Trial") -> str:
 def _title(tried: "DeviceTrial") -> str:
     if device := tried.device:
         return f"{device.name} ({device.type.name.lower()}, feature level {device.feature_level})"
+    if tried.among:
+        return f"{' and '.join(tried.among)} together"
     return "NNAPI's own choice of devices, with the CPU for what they refuse"
 
 

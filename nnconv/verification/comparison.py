@@ -16,6 +16,7 @@ from nnconv.program.file import load
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce, track
 from nnconv.verification.doubts import doubts
+from nnconv.verification.entries import verify_entries
 from nnconv.verification.layers import Measured, OpenSession, measure_layers
 from nnconv.verification.outputs import Comparison
 from nnconv.verification.reference import Reference
@@ -43,6 +44,7 @@ def verify(
     inputs: Any = None,
     *,
     example_inputs: Any = None,
+    entry: str | None = None,
     tolerance: float | None = None,
     by_layer: bool = False,
     samples: int | None = None,
@@ -60,9 +62,39 @@ def verify(
     it, the outputs must agree as their precision allows, and any error that rounding does not
     explain is a failure. `by_layer` ranks the layers by the noise that each adds. Other keywords
     are those of `Session`.
+
+    Each entry is verified by itself, or only the one that `entry` names.
     """
     _check_numbers(tolerance, samples, seed)
     program = program if isinstance(program, Program) else load(program)
+    verify_entry = partial(
+        _verify_entry,
+        tolerance=tolerance,
+        by_layer=by_layer,
+        samples=samples,
+        seed=seed,
+        phone=phone,
+        progress=progress,
+        session_options=session_options,
+    )
+    program = program if entry is None else program.entry(entry)
+    return verify_entries(verify_entry, source, program, inputs, example_inputs)
+
+
+def _verify_entry(
+    source: Any,
+    program: Program,
+    inputs: Any,
+    example_inputs: Any,
+    *,
+    tolerance: float | None,
+    by_layer: bool,
+    samples: int | None,
+    seed: int,
+    phone: "Phone | None",
+    progress: Progress | None,
+    session_options: dict[str, Any],
+) -> Report:
     open_session: OpenSession = partial(phone.session if phone else Session, **session_options)
     announce(progress, "Loading the source model")
     if is_module(source):

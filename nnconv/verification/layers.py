@@ -68,7 +68,8 @@ class Measured:
     arithmetic: Difference = field(default_factory=Difference)
     accumulated: Difference = field(default_factory=Difference)
     inherited: float = 0.0
-    notices: frozenset[str] = frozenset()
+    is_hybrid: bool = False
+    is_approximated: bool = False
     is_index: bool = False
 
     @property
@@ -189,22 +190,21 @@ def _at_boundary(operand: Measured, output: OutputComparison) -> Measured:
 
 
 def _trace_inputs(program: Program, measured: Mapping[int, Measured]) -> None:
-    """Give each the worst rounding, and the notices, of all since the tensors before it."""
+    """Give each the worst rounding, and the inexact layers, since the tensors before it."""
     model = program.model
-    kinds: dict[str, set[str]] = {}
-    for notice in program.notices:
-        for name in notice.layers:
-            kinds.setdefault(name, set()).add(notice.kind)
+    hybrid, approximated = set(program.hybrid_layers), set(program.approximated_layers)
     rounding: dict[int, float] = {}
-    notices: dict[int, frozenset[str]] = {}
+    makers: dict[int, set[str]] = {}
     for layer, operation in zip(layers_of(program, model), model.operations, strict=True):
         worst = max((rounding.get(index, 0.0) for index in operation.inputs), default=0.0)
-        met = frozenset(kinds.get(layer.name, ())).union(
-            *(notices.get(index, ()) for index in operation.inputs)
-        )
+        met = {layer.name} if layer.name in hybrid or layer.name in approximated else set()
+        met = met.union(*(makers.get(index, ()) for index in operation.inputs))
         for index in operation.outputs:
-            if index in measured:
-                measured[index].inherited, measured[index].notices = worst, met
-                rounding[index] = measured[index].rounding.ratio
+            if tensor := measured.get(index):
+                tensor.inherited, rounding[index] = worst, tensor.rounding.ratio
+                tensor.is_hybrid, tensor.is_approximated = (
+                    bool(met & hybrid),
+                    bool(met & approximated),
+                )
             else:
-                rounding[index], notices[index] = worst, met
+                rounding[index], makers[index] = worst, met

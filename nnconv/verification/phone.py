@@ -7,6 +7,7 @@ from math import isfinite
 from typing import Any
 
 from nnconv.backend_nnapi.devices import ANDROID_REFERENCE
+from nnconv.backend_nnapi.options import device_names
 from nnconv.backend_nnapi.session import Session
 from nnconv.backend_nnapi.timing import Timing, summarize
 from nnconv.deploy.adb import CommandFailed
@@ -23,13 +24,14 @@ Sample = Mapping[str, Array]
 
 @dataclass
 class DeviceTrial:
-    """With no `device`, NNAPI shares out the work itself, and may fall back to the CPU.
+    """With no `device`, NNAPI shares out the work itself: `among` the named ones, or else all.
 
     `refused` counts operations by source layer and name. `errors` are the largest by output, as
     a share of full scale, or for the outputs in `indices`, the share of values that differ.
     """
 
     device: PhoneDevice | None
+    among: tuple[str, ...] = ()
     refused: Counter[tuple[Layer, str]] = field(default_factory=Counter)
     failure: str | None = None
     timing: Timing | None = None
@@ -40,6 +42,7 @@ class DeviceTrial:
         device = self.device
         return {
             "device": device and {**device._asdict(), "type": device.type.name.lower()},
+            "among": list(self.among),
             "refused": [
                 {"layer": layer.name, "operator": layer.operator, "operation": name, "count": count}
                 for (layer, name), count in self.refused.items()
@@ -80,16 +83,16 @@ def try_on_phone(
     sample: Sample,
     *,
     runs: int,
-    device: str | None = None,
+    device: str | Sequence[str] | None = None,
     tolerance: float | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Trial:
-    """Try the named device, or else each one and then NNAPI's own choice."""
+    """Try each named device and then all of those, or else each one and then NNAPI's choice."""
     with Session(program, "bundled", loop_timeout=options.get("loop_timeout")) as session:
         expected = session.run(sample)
     devices = phone.devices(options.get("library"))
-    trials = [DeviceTrial(each) for each in _candidates(devices, device)]
+    trials = _trials(devices, device_names(device))
     for tried in track(trials, progress, "Running on the phone", total=len(trials)):
         try:
             _try_device(tried, phone, program, sample, expected, runs, options)
@@ -115,11 +118,17 @@ def time_on_phone(
     )
 
 
-def _candidates(devices: Sequence[PhoneDevice], name: str | None) -> Sequence[PhoneDevice | None]:
-    if name is None:
-        return devices if len(devices) == 1 else [*devices, None]
-    if named := [each for each in devices if each.name.casefold() == name.casefold()]:
-        return named
+def _trials(devices: Sequence[PhoneDevice], names: Sequence[str]) -> list[DeviceTrial]:
+    chosen = list(dict.fromkeys(_named(devices, name) for name in names))
+    alone = [DeviceTrial(each) for each in chosen or devices]
+    together = DeviceTrial(None, tuple(each.name for each in chosen))
+    return alone if len(alone) == 1 else [*alone, together]
+
+
+def _named(devices: Sequence[PhoneDevice], name: str) -> PhoneDevice:
+    for each in devices:
+        if each.name.casefold() == name.casefold():
+            return each
     names = ", ".join(each.name for each in devices) or "not named below API level 29"
     raise InputError(f"the phone has no device {name!r}; its devices are {names}")
 
@@ -133,7 +142,7 @@ def _try_device(
     runs: int,
     options: Mapping[str, Any],
 ) -> None:
-    options = {**options, "device": tried.device and tried.device.name}
+    options = {**options, "device": tried.device.name if tried.device else tried.among}
     layers, operations = layers_of(program, program.model), program.model.operations
     with phone.session(program, **options) as session:
         if tried.device and (places := session.refused_operations()):

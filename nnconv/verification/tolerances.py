@@ -41,9 +41,9 @@ _INDICES_THAT_MAY_DIFFER = {
 
 
 def precision_of(program: Program, source: SourceModel, relaxed: bool) -> Precision:
-    if program.options.get("quantize") in ("uint8", "int8"):
+    if program.options.get("quantize") in ("uint8", "int8", "int8-weights"):
         return Precision.CALIBRATED
-    if any(notice.kind == "hybrid" for notice in program.notices):
+    if program.hybrid_layers:
         return Precision.HYBRID
     if any(map(source.grid, source.tensors)):
         return Precision.QUANTIZED
@@ -95,9 +95,9 @@ def layer_agrees(layer: Measured, precision: Precision) -> bool:
         return decibels(max(unexplained, 0)) >= _LEAST_LAYER_DB or difference.typical <= layer.step
     if difference.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT):
         return True
-    if "hybrid" in layer.notices:
+    if layer.is_hybrid:
         return difference.error <= _HYBRID
-    if layer.step and "approximation" in layer.notices:
+    if layer.step and layer.is_approximated:
         return decibels(difference.noise_ratio) >= _LEAST_LAYER_DB
     worst, typical = _STEPS_OF_PRODUCTS if layer.operation in _PRODUCTS else _STEPS
     if not layer.step or difference.worst > (worst + 0.5) * layer.step:

@@ -102,10 +102,8 @@ def causes(
         notes.append(f"at this precision, a pass allows {what_passes(precision)}.")
     if worst <= EXACT and agree:
         return tuple(notes)
-    hybrid = [
-        repr(name) for each in program.notices if each.kind == "hybrid" for name in each.layers
-    ]
-    if any(notice.kind == "hybrid" for notice in program.notices):
+    if program.hybrid_layers:
+        hybrid = [repr(name) for name in program.hybrid_layers if name]
         notes.insert(
             0,
             f"the source has hybrid or dynamically quantized layers ({some(hybrid)}). It rounds "

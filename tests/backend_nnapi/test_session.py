@@ -212,6 +212,18 @@ def test_a_failing_device_is_named_with_the_others(monkeypatch):
         Session(running_total(), device="NPU", threads=3)
 
 
+def test_several_devices_are_compiled_for_and_no_other(host_library, calls, monkeypatch):
+    Session(dense(), library=host_library, device=["nnconv-reference", "NNCONV-reference"])
+    assert [len(call[2]) for call in calls if call[0] == "Compilation_createForDevices"] == [1]
+    devices = [Accelerator(), ReferenceDevice(), type("Gpu", (Accelerator,), {"name": "gpu"})()]
+    monkeypatch.setattr(Accelerator, "prepare", ReferenceDevice.prepare)
+    monkeypatch.setattr(runtime_api, "available_devices", lambda: devices)
+    session = Session(dense(), device=["npu", "nnconv-reference"])
+    assert session.device is None and (session.run({"x": X})["y"] == Y).all()
+    with pytest.raises(ExecutionError, match=r"devices npu and gpu failed.*they cannot run RELU"):
+        Session(dense(), device=["npu", "gpu"])
+
+
 def test_a_phone_with_only_the_reference_device_gets_a_notice(monkeypatch, caplog):
     monkeypatch.setattr(ReferenceDevice, "name", "nnapi-reference")
     monkeypatch.setattr(runtime_api, "available_devices", lambda: [ReferenceDevice()])

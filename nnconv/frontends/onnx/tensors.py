@@ -8,6 +8,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.narrow import NarrowestWeights
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I8, U8, Array, DType
 
@@ -47,7 +48,7 @@ class Weights:
     """Reads the tensors of one model. External ones are mapped, and never copied."""
 
     def __init__(self, model_path: Path | None) -> None:
-        self._model_path = model_path
+        self._model_path, self.narrowest = model_path, NarrowestWeights()
         self._files: dict[str, memoryview] = {}
 
     def read(self, tensor: Stored) -> Array:
@@ -57,6 +58,8 @@ class Weights:
         dtype = held_as(code)
         if min(shape, default=0) < 0:
             raise FileFault(f"tensor {tensor.name!r} has shape {list(shape)}")
+        if code != TensorProto.BOOL:
+            self.narrowest.note(8 * helper.tensor_dtype_to_np_dtype(code).itemsize, shape)
         is_external = tensor.data_location == TensorProto.EXTERNAL
         data = self._external_bytes(tensor) if is_external else tensor.raw_data
         if code in PLAIN_TYPES and (is_external or data):

@@ -20,16 +20,23 @@ _REAL_BOUNDARY = "the model's inputs and outputs must hold real numbers"
 def import_file(file: ModelFile, options: ImportOptions) -> Graph:
     subgraph, scheduler = _entry_point(file, options.signature), Scheduler(file)
     outputs = _named(subgraph, options.outputs, "outputs") or subgraph.outputs
-    if not outputs:
+    if not outputs and not options.signatures:
         raise ModelError("the model has no outputs")
     cuts = _named(subgraph, options.inputs, "inputs")
-    operators = scheduler.needed(subgraph, outputs, {*cuts, *subgraph.inputs})
+    # Another signature may read what this one writes, and write what it reads.
+    together = [_entry_point(file, key) for key in options.signatures]
+    writers = [op for op, access in scheduler.accesses(subgraph).items() if access.writes]
+    given = {*cuts, *subgraph.inputs}
+    operators = scheduler.needed(subgraph, outputs, given, writers if together else ())
     inputs = _inputs(subgraph, cuts, operators, outputs, options)
 
     b = Builder()
     carry_metadata(file, b)
-    accesses = scheduler.accesses(subgraph).values()
-    variables = Variables(b, {key for access in accesses for key in access.writes})
+    if options.signature is None:
+        _tell_of_other_signatures(file, b)
+    accesses = [a for each in together or [subgraph] for a in scheduler.accesses(each).values()]
+    changing = {key for access in accesses for key in access.writes}
+    variables = Variables(b, changing, options.signature if together else None)
     scope = Scope(b, Context(file, scheduler, variables, options.custom_ops))
     input_terminals = [end for tensor in inputs if (end := _declare(scope, tensor, options))]
     scope.run(operators)
@@ -50,6 +57,18 @@ def _entry_point(file: ModelFile, key: str | None) -> Subgraph:
         raise InputError(f"signature: the model has no signatures, so none named {key!r}")
     require_known([key], signatures, "signature", "signature")
     return file.subgraph(signatures[key].subgraph, signatures[key].names)
+
+
+def _tell_of_other_signatures(file: ModelFile, b: Builder) -> None:
+    signatures = file.signatures()
+    taken = next((repr(key) for key, each in signatures.items() if each.subgraph == 0), None)
+    others = [repr(key) for key, each in signatures.items() if each.subgraph != 0]
+    if others:
+        b.diagnostics.notice(
+            "entry",
+            f"this is the model's first {f'signature, {taken}' if taken else 'subgraph'}; for "
+            f"{' or '.join(others)}, or several at once, use signature= (--signature)",
+        )
 
 
 def _named(subgraph: Subgraph, names: Sequence[str] | None, option: str) -> list[Tensor]:

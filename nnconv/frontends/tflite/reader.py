@@ -8,6 +8,7 @@ import numpy as np
 import tflite
 
 from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.narrow import NarrowestWeights
 from nnconv.frontends.tflite import quantization, weights
 from nnconv.frontends.tflite.model import (
     EXPORT_AGAIN,
@@ -38,7 +39,7 @@ class ModelFile:
     """Subgraphs are read when first asked for, and weights stay views of `data`."""
 
     def __init__(self, data: bytes) -> None:
-        self.data = data
+        self.data, self.narrowest = data, NarrowestWeights()
         self._subgraphs: dict[int, Subgraph] = {}
         with reading():
             self._root = root = tflite.Model.GetRootAs(data)
@@ -110,6 +111,9 @@ class ModelFile:
         data, sparsity = self._buffer(table.Buffer()), table.Sparsity()
         if data.size or sparsity is not None:
             tensor.load = partial(weights.load, name, data, kind, shape, sparsity)
+            if kind != tflite.TensorType.BOOL:
+                size = 2 if kind == tflite.TensorType.BFLOAT16 else tensor.dtype.itemsize
+                self.narrowest.note(8 * size, shape)
         try:
             _require_readable(table, name, kind)
             if tensor.load and kind == tflite.TensorType.VARIANT:

@@ -15,10 +15,15 @@ KEEPS_ITS_TYPE = "a variable keeps its shape and type"
 
 
 class Variables:
-    """`changing` holds the keys of those that a run may write. The others are constants."""
+    """`changing` holds the keys of those that a run may write. The others are constants.
 
-    def __init__(self, b: Builder, changing: Keys) -> None:
-        self._b, self._changing = b, changing
+    `signature` is given where several share their resource variables. A state then has its
+    variable's own name, and is kept even where it is only written.
+    """
+
+    def __init__(self, b: Builder, changing: Keys, signature: str | None = None) -> None:
+        self._b, self._changing, self._signature = b, changing, signature
+        self._is_initializing = False
         self.initial: dict[Hashable, Value] = {}
         self.writes = 0
         self._states: dict[Hashable, StateVariable] = {}
@@ -33,12 +38,14 @@ class Variables:
                 return initial
             self._latest[key] = current = self._b.input(initial.shape, initial.dtype)
             array = initial.known("a variable's first value")
-            self._states[key] = StateVariable(name, current, current, array)
+            self._states[key] = StateVariable(self._state_name(key, name), current, current, array)
         require(b is self._b, ONLY_OUTSIDE_BODIES, f"{name!r} is read")
         return self._latest[key]
 
     def write(self, b: Builder, key: Hashable, value: Value) -> None:
         require(b is self._b, ONLY_OUTSIDE_BODIES, "a variable is written")
+        if self._signature and not self._is_initializing and key in self.initial:
+            self.read(b, key, "")
         if state := self._states.get(key):
             before = state.current
             same = (before.shape, before.dtype) == (value.shape, value.dtype)
@@ -51,11 +58,19 @@ class Variables:
     def initializing(self) -> Iterator[None]:
         """What is written meanwhile is a first value."""
         running, self._latest = self._latest, {}
+        self._is_initializing = True
         try:
             yield
             self.initial.update(self._latest)
         finally:
-            self._latest = running
+            self._latest, self._is_initializing = running, False
+
+    def _state_name(self, key: Hashable, name: str) -> str:
+        if self._signature is None:
+            return name
+        if isinstance(key, tuple):
+            return b"/".join(filter(None, key)).decode(errors="backslashreplace")
+        return f"{self._signature}/{name}"  # a variable tensor belongs to one subgraph
 
     def states(self) -> list[StateVariable]:
         return [state._replace(updated=self._latest[key]) for key, state in self._states.items()]

@@ -1,0 +1,60 @@
+"""Let equal weights be one array, which a file then stores once."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from nnconv.program.model import Program
+from nnconv.spec.graph import Array, Model, Operand
+
+_SAMPLED = 16
+
+
+class WeightPool:
+    """Knows each array of at least `least_bytes` that it was shown."""
+
+    def __init__(self, least_bytes: int) -> None:
+        self._least_bytes = least_bytes
+        self._known: dict[Hashable, list[Array]] = defaultdict(list)
+
+    def shared(self, program: Program) -> Program:
+        """The program, with an earlier array in the place of each that has the same bytes."""
+        values = {}
+        for model in program.models:
+            for operand in model.operands:
+                value = operand.value
+                if value is not None and (first := self._first(value)) is not value:
+                    values[operand] = first
+        fed = tuple(map(self._first, program.constant_inputs))
+        return with_values(replace(program, constant_inputs=fed), values)
+
+    def _first(self, value: Array) -> Array:
+        if value.nbytes < self._least_bytes:
+            return value
+        sample = value.flat[np.linspace(0, value.size - 1, _SAMPLED, dtype=int)]
+        alike = self._known[value.shape, value.dtype, sample.tobytes()]
+        bits = f"u{value.itemsize}"  # NaN equals itself, and -0 does not equal 0
+        for other in alike:
+            if other is value or np.array_equal(other.view(bits), value.view(bits)):
+                return other
+        alike.append(value)
+        return value
+
+
+def with_values(program: Program, values: Mapping[Operand, Array]) -> Program:
+    """A program of one entry, with other arrays for these constants."""
+    if not values:
+        return program
+    models: dict[Model, Model] = {}
+    operands = {old: replace(old, value=value) for old, value in values.items()}
+    for model in program.models:
+        operands |= {x: replace(x, model=models[x.model]) for x in model.operands if x.model}
+        models[model] = replace(model, operands=tuple([operands.get(x, x) for x in model.operands]))
+    return replace(
+        program,
+        model=models[program.model],
+        provenance={models.get(model, model): each for model, each in program.provenance.items()},
+        packed={operands.get(x, x): packed for x, packed in program.packed.items()},
+    )
