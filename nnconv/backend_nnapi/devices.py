@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,14 @@ log = logging.getLogger(__name__)
 ANDROID_REFERENCE = "nnapi-reference"
 BUNDLED_REFERENCE = "nnconv-reference"
 _REFUSALS_SHOWN = 8
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_Device = TypeVar("_Device", bound=_Named)
 
 
 class DeviceInfo:
@@ -49,7 +57,7 @@ def find_devices(devices: Sequence[DeviceInfo], names: Sequence[str]) -> list[De
     return list(dict.fromkeys(find_device(devices, name) for name in names))
 
 
-def find_device(devices: Sequence[DeviceInfo], name: str) -> DeviceInfo:
+def find_device(devices: Sequence[_Device], name: str) -> _Device:
     if not devices:
         raise ExecutionError(f"cannot choose the device {name!r}: that needs API level 29")
     for device in devices:

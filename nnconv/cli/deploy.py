@@ -1,5 +1,6 @@
 """`nnconv deploy`, and the flags by which other commands reach a phone."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ import typer
 from nnconv.cli import flags, session_flags, values
 from nnconv.cli.loading import load_program
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
+from nnconv.progress import Progress
 
 if TYPE_CHECKING:
     from nnconv.deploy.phone import Phone
@@ -53,6 +55,12 @@ def deploy(
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs to time.")] = 20,
     tolerance: flags.Tolerance = None,
     as_json: flags.Json = False,
+    driver: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Add to this profile what the program shows to be missing from it."
+        ),
+    ] = None,
     library: session_flags.Library = None,
     device: session_flags.Device = None,
     preference: session_flags.Preference = None,
@@ -63,7 +71,7 @@ def deploy(
 
     Without --input, it runs on generated values.
     """
-    if project is not None and (serial or runner or inputs or device):
+    if project is not None and (serial or runner or inputs or device or driver):
         raise values.wrong("--project", "it uses no phone, and so no flag for one")
     if force and project is None:
         raise values.wrong("--force", "it needs --project")
@@ -76,6 +84,7 @@ def deploy(
     from nnconv.verification.phone import try_on_phone
 
     loaded = load_program(program)
+    mending = _mending(driver, device, library) if driver else None
     files = SampleFiles(inputs or (), values.normalization(mean, std, bgr))
     sample = files.read_one(loaded.inputs) if inputs else generate_inputs(loaded)
     with progress_line() as progress, connect(serial, runner) as phone:
@@ -92,8 +101,36 @@ def deploy(
             loop_timeout=loop_timeout,
             relax_float16=relax_float16,
         )
-    print_json(trial.summary()) if as_json else print_text(trial_text(trial))
+        findings = mending(phone, loaded, progress) if mending else None
+    if as_json:
+        print_json(trial.summary() | ({} if findings is None else {"profile": findings}))
+    else:
+        lines = [] if findings is None else ["", f"{driver}:", *(findings or ["nothing to add"])]
+        print_text("\n".join([trial_text(trial), *lines]))
     raise typer.Exit(0 if trial.ok else 1)
+
+
+def _mending(
+    source: str, device: str | None, library: Path | None
+) -> Callable[["Phone", "Program", Progress | None], list[str]]:
+    """Read the profile before any work on the phone, and give the work that mends it."""
+    from nnconv.probing.devices import phone_device
+    from nnconv.probing.profiles import mend, write_profile
+    from nnconv.spec.drivers.loading import bundled_drivers, read_profile
+
+    if source in bundled_drivers():
+        copy = f"`nnconv drivers show {source} > my.json` makes one"
+        raise values.wrong("--driver", f"it takes a file of your own, to be changed; {copy}")
+    profile, driver = read_profile(source)
+
+    def work(phone: "Phone", program: "Program", progress: Progress | None) -> list[str]:
+        asked = phone_device(phone, device or driver.name, library)
+        mended = mend(profile, driver, program, asked, progress)
+        if mended.profile != profile:
+            write_profile(Path(source), mended.profile)
+        return mended.findings
+
+    return work
 
 
 def _write_project(program: "Program", folder: Path, force: bool) -> None:

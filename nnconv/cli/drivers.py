@@ -1,11 +1,14 @@
 """`nnconv drivers`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nnconv.cli import flags
-from nnconv.cli.terminal import print_json, print_text
+from nnconv.cli import flags, session_flags
+from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
+from nnconv.cli.loading import check_outputs
+from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 
 drivers = typer.Typer(rich_markup_mode=None)
 
@@ -41,3 +44,44 @@ def show(
     from nnconv.spec.drivers.profile import profile_text
 
     print_text(profile_text(read_profile(driver)[0]))
+
+
+@drivers.command()
+def probe(
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="The device to ask; see `nnconv devices --phone`.")
+    ],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The profile to write.")
+    ],
+    backend: session_flags.Backend = "auto",
+    library: session_flags.Library = None,
+    phone: OnPhone = False,
+    serial: Serial = None,
+    runner: Runner = None,
+) -> None:
+    """Ask a device about small generated models, and write its profile.
+
+    The device is on the phone that adb reaches, unless it is simulated, or --library or --backend
+    is given without --phone.
+    """
+    from nnconv.backend_nnapi.api import is_bundled
+    from nnconv.probing import devices, profiles
+    from nnconv.spec.drivers import SIMULATED
+
+    check_outputs([output], [library, runner, Path(device.removeprefix(SIMULATED))])
+    is_here = backend != "auto" or not is_bundled(backend, library) or device.startswith(SIMULATED)
+    with progress_line() as progress, phone_if_asked(phone or not is_here, serial, runner) as there:
+        if there:
+            asked = devices.phone_device(there, device, library)
+        else:
+            asked = devices.local_device(device, backend, library)
+        profile = profiles.probe(asked, progress)
+    profiles.write_profile(output, profile)
+    entries = profile["operations"]
+    count, level = len(entries), profile["api_level"]
+    print_text(f"{asked.name}: {count} operations at API level {level}, from {asked.asked:,} calls")
+    for name, entry in entries.items():
+        if "note" in entry:
+            tell(f"note: {name}: {entry['note']}")
+    tell(f"wrote {output}")

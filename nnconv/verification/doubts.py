@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from nnconv.errors import ExecutionError
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Program
-from nnconv.reports.layers import layers_of
 from nnconv.spec.enums import Op
 from nnconv.verification.difference import Difference
 from nnconv.verification.layers import Measured

@@ -19,9 +19,12 @@ from nnconv import hostlib
 from nnconv.cli import main
 from nnconv.deploy.phone import connect
 from nnconv.program.model import Layer, Provenance
+from nnconv.spec.drivers import load_driver
+from nnconv.spec.enums import Op
 from tests.conftest import need_program
 from tests.deploy.daemon import Daemon
 from tests.deploy.tools import succeed
+from tests.drivers.profiles import only, written
 from tests.program import samples
 from tests.program.samples import AWKWARD_NAME
 
@@ -279,3 +282,19 @@ def test_our_files_are_removed_however_we_end(plug, runner, cause):
         assert list(daemon.storage.glob("*/nnconv-run"))
         process.send_signal(cause)
     eventually(lambda: not list(daemon.storage.iterdir()))
+
+
+def test_a_profile_is_probed_over_adb_and_mended_by_a_program(plug, command, saved, tmp_path):
+    true = written(tmp_path / "npu.json", only(RELU={"max_rank": 1}, ADD={"variable": [0]}))
+    plug(hostlib.build(tmp_path, simulate=true))
+    mine, device = tmp_path / "my.json", f"simulated:{true}"
+    status, _, errors = command("drivers", "probe", "--device", device, "-o", mine)
+    assert status == 0, errors
+    probed = load_driver(mine).operations
+    assert (set(probed), probed[Op.ADD].variable) == ({Op.ADD, Op.RELU}, (0,))
+
+    written(mine, {"name": device, **only("RELU")})
+    status, output, _ = command("deploy", saved(relu(tmp_path)), "--driver", mine, "--runs", 1)
+    assert status == 0 and "narrowed RELU" in output
+    assert load_driver(mine).operations[Op.RELU].max_rank == 1
+    assert command("deploy", saved(relu(tmp_path)), "--driver", "armnn")[0] == 2
