@@ -111,7 +111,7 @@ def deploy(
 
 
 def _mending(
-    source: str, device: str | None, library: Path | None
+    source: str, devices: list[str] | None, library: Path | None
 ) -> Callable[["Phone", "Program", Progress | None], list[str]]:
     """Read the profile before any work on the phone, and give the work that mends it."""
     from nnconv.probing.devices import phone_device
@@ -124,7 +124,7 @@ def _mending(
     profile, driver = read_profile(source)
 
     def work(phone: "Phone", program: "Program", progress: Progress | None) -> list[str]:
-        asked = phone_device(phone, device or driver.name, library)
+        asked = phone_device(phone, devices[0] if devices else driver.name, library)
         mended = mend(profile, driver, program, asked, progress)
         if mended.profile != profile:
             write_profile(Path(source), mended.profile)

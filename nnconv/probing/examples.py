@@ -34,6 +34,7 @@ _IMAGES = [_IMAGE, _BATCH, _MANY_ROWS, _ONE]
 _LOW_RANKS = [(1, 4, 4), (2, 40, 4), (1, 4), (80, 4), (1, 1), (4,), (1,)]
 _SHAPES: list[Shape] = [*_IMAGES, *_LOW_RANKS, *((1, *[2] * rank) for rank in (4, 5, 6))]
 _EXPLICIT = dict.fromkeys(("pad_left", "pad_right", "pad_top", "pad_bottom"), 0)
+_DILATED = {"dilation_width": 2, "dilation_height": 2}
 _WITH_LAYOUT = {"nchw": 0}
 _STRIDES = [{"stride_width": 2, "stride_height": 2}, {"stride_width": 1, "stride_height": 2}]
 
@@ -74,13 +75,13 @@ def _convolutions(op: Op) -> Iterator[Example]:
         yield _convolution(op, x, (1, 1)) | padding
     yield _convolution(op, _IMAGE, (1, 1), channels=64) | padding
     yield _convolution(op, _IMAGE, (3, 3)) | padding
-    for change in (*_STRIDES, {"per_channel": True}, {"dilation_width": 2, "dilation_height": 2}):
+    for change in (*_STRIDES, {"per_channel": 1}, _DILATED):
         yield plain | padding | change
     if op is Op.TRANSPOSE_CONV_2D:
         yield plain | {"padding": _SAME, "output_shape": [1, 4, 4, 2]}
     else:
         yield plain | _EXPLICIT
-        yield plain | _EXPLICIT | {"dilation_width": 2, "dilation_height": 2}
+        yield plain | _EXPLICIT | _DILATED
 
 
 def _pool(x: Shape, window: Shape) -> Example:
