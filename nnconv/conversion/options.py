@@ -29,6 +29,7 @@ class PortOptions:
     quantized_inputs: bool
     quantized_outputs: bool
     new_names: Mapping[str, str]
+    shares_state: bool = False  # with other entries, so it stays in the source's layout
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,11 @@ from nnconv.ir.types import I8, U8
 from nnconv.lowering import Target, emit, legalize
 from nnconv.passes import simplify
 from nnconv.passes.camera import take_pixels
-from nnconv.passes.state import tie_state
+from nnconv.passes.projections import merge_projections
+from nnconv.passes.state import settle_state_layout, tie_state
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce
-from nnconv.spec.enums import FeatureLevel
+from nnconv.spec.enums import FeatureLevel, Op
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ def compile_model(
     announce(progress, "Simplifying")
     has_scales = ops.fake_quantize in graph.ops
     graph = simplify(graph)
+    if graph.states and not options.ports.shares_state:
+        graph = run_pass(settle_state_layout, graph)
     announce(progress, "Lowering")
     program = _lowered(graph, options, samples, has_scales, progress)
     weight_bytes = sum(x.const.nbytes for n in graph.nodes for x in n.inputs if x.const is not None)
@@ -90,6 +93,9 @@ def _lowered(
 @collector_paused()
 def _lower(graph: Graph, options: Options, level: FeatureLevel) -> Program:
     target = _target(graph, options, level)
+    # Entries of other shapes might not merge alike, and would then not share these weights.
+    if target.has(Op.SPLIT) and not (options.quantization or options.ports.shares_state):
+        graph = run_pass(merge_projections, graph)
     return run_pass(emit, run_pass(legalize, graph, target), target)
 
 

@@ -102,7 +102,7 @@ class Builder(Recorder):
     def alike(self, *items: Like) -> tuple[Value, ...]:
         """Each item as a value, with the type of the first that is one already."""
         dtype = next((item.dtype for item in items if isinstance(item, Value)), None)
-        return tuple([x if isinstance(x, Value) else self.const(x, dtype) for x in items])
+        return tuple([x if isinstance(x, Value) else self.table(x, dtype) for x in items])
 
     def floor_div(self, x: Like, y: Like) -> Value:
         x, y = self.alike(x, y)

@@ -50,12 +50,25 @@ class Terminal(NamedTuple):
 
 
 class StateVariable(NamedTuple):
-    """`current` is an input that takes the value that `updated` had on the run before."""
+    """`current` is an input that takes the value that `updated` had on the run before.
+
+    `dtype` and `quant` are the source's where they differ from those of `current`, and `moves` lead
+    from the source's layout to that of all three values.
+    """
 
     name: str
     current: Value
     updated: Value
     initial: Array
+    dtype: DType | None = None
+    quant: Quant | None = None
+    moves: tuple[Move, ...] = ()
+
+    @property
+    def terminal(self) -> Terminal:
+        """The state as an input."""
+        dtype = self.current.dtype if self.dtype is None else self.dtype
+        return Terminal(self.name, self.current, dtype, self.quant, self.moves)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -137,6 +137,10 @@ def matmul(x: Value, y: Value) -> Result:
     return (*broadcast_shapes((x.shape[:-2], y.shape[:-2])), x.shape[-2], y.shape[-1]), F32
 
 
+def matmul_transposed(x: Value, y: Value) -> Result:
+    return (*x.shape[:-1], y.shape[-2]), F32
+
+
 def normalization(x: Value, **_: Any) -> Result:
     _require(x.is_float, f"a normalization cannot take {x.dtype}")
     return x.shape, F32

@@ -156,7 +156,9 @@ roi_align = OpDef("roi_align", inference.roi_align)
 detection_postprocess = OpDef("detection_postprocess", inference.detections)
 if_ = OpDef("if", inference.if_)
 while_ = OpDef("while", inference.while_)
-# The lowering brings these three, in the shapes that NNAPI wants.
+# The lowering brings these, in the shapes that NNAPI wants.
+instance_norm = OpDef("instance_norm", inference.same)
+matmul_transposed = OpDef("matmul_transposed", inference.matmul_transposed, sums_products=True)
 depthwise_conv = _layer("depthwise_conv", inference.depthwise_conv, filter_axis=3)
 lstm_step = OpDef(
     "lstm_step", lambda *inputs, **_: [(inputs[-1].shape, F32)] * 2, sums_products=True

@@ -84,6 +84,13 @@ class Recorder:
             value.key = (array.dtype.char, array.shape, array.tobytes(), quant)
         return value
 
+    def table(self, data: Any, dtype: Any = None) -> Value:
+        """A constant that a formula makes anew for each layer, so that equal ones count as one."""
+        value = self.const(data, dtype)
+        if value.key is None and value.size <= _SMALL_FOLD:
+            value.key = (value.dtype.char, value.shape, value.known("").tobytes(), None)
+        return value
+
     def full(self, shape: Sequence[int], fill: Any, dtype: Any = np.float32) -> Value:
         check_constant_size(shape)
         value = self.const(np.broadcast_to(np.asarray(fill, computed_as(dtype)), shape))

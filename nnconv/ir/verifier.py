@@ -33,7 +33,7 @@ def graph_faults(graph: Graph) -> Iterator[str]:
         defined.update(node.outputs)
     for value in graph.results:
         yield from (f"an output {fault}" for fault in _value_faults(value, defined))
-    for name, current, updated, initial in graph.states:
+    for name, current, updated, initial, *_ in graph.states:
         if len({(x.shape, x.dtype) for x in (current, updated, initial)}) > 1:
             yield f"state {name!r} changes its shape or type"
 

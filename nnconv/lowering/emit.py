@@ -117,4 +117,5 @@ def _write_state(emitter: Emitter, state: StateVariable) -> State:
     emitter.output(state.updated, type)
     initial = constant(Builder().const(state.initial), type).value
     assert initial is not None
-    return State(state.name, initial)
+    port = input_port(state.terminal, type, None)
+    return State(state.name, initial, port if port.steps else None)

@@ -26,7 +26,8 @@ class _Lifter(Rewriter):
     def enter_state(self, old: StateVariable) -> StateVariable:
         if quant := self._grid_read_on(old.current):
             current = self._enter_as_reals(old.current, quant)
-            return old._replace(current=current, initial=quant.decode(old.initial))
+            initial = quant.decode(old.initial)
+            return old._replace(current=current, initial=initial, dtype=quant.dtype, quant=quant)
         quant = old.updated.quant
         if quant and quant.is_plain and np.array_equal(quant.rounded(old.initial), old.initial):
             self.renewed[old.current] = self.b.input(old.current.shape, F32, quant)

@@ -1,4 +1,4 @@
-"""Turn pairs of an output and an input into state."""
+"""Turn pairs of an output and an input into state, and store it as the graph reads it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from nnconv.errors import InputError
-from nnconv.ir.graph import Graph, StateVariable
+from nnconv.ir import ops
+from nnconv.ir.graph import Graph, Move, StateVariable
+from nnconv.ir.rewrite import Rewriter
+from nnconv.ir.types import inverse
 
 
 def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
@@ -25,9 +28,49 @@ def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
             )
         zero = sink.quant.zero_point if sink.quant else 0
         initial = np.full(sink.value.shape, zero, sink.value.dtype)
-        states.append(StateVariable(input_name, sink.value, source.value, initial))
+        declared = sink.dtype, sink.quant
+        states.append(StateVariable(input_name, sink.value, source.value, initial, *declared))
     if not outputs:
         raise InputError("state: every output is tied, so a run would give nothing")
     return replace(
         graph, inputs=tuple(inputs.values()), outputs=tuple(outputs.values()), states=tuple(states)
     )
+
+
+def settle_state_layout(graph: Graph) -> Graph:
+    """A state that is transposed on its way in and back on its way out stays transposed."""
+    moves = {state.current: _moves_to_keep(graph, state) for state in graph.states}
+    if not any(moves.values()):
+        return graph
+    states = tuple([state._replace(moves=moves[state.current]) for state in graph.states])
+    return _StateMover(replace(graph, states=states)).run()
+
+
+def _moves_to_keep(graph: Graph, state: StateVariable) -> tuple[Move, ...]:
+    if not state.updated.unreshaped().made_by(ops.transpose):
+        return ()
+    value, moves = state.current, []
+    while (node := graph.sole_reader(value)) and node.op in (ops.reshape, ops.transpose):
+        moves.append(Move(value.shape, node.output.shape, node.attrs.get("axes")))
+        value = node.output
+    return tuple(moves) if any(move.axes for move in moves) else ()
+
+
+class _StateMover(Rewriter):
+    """It undoes the moves after the input and does them before the update, so that all cancel."""
+
+    def enter_state(self, old: StateVariable) -> StateVariable:
+        initial = old.initial
+        for _, after, axes in old.moves:
+            initial = initial.transpose(axes) if axes else initial.reshape(after)
+        current = x = self.b.input(initial.shape, old.current.dtype, old.current.quant)
+        for before, _, axes in reversed(old.moves):
+            x = x.transpose(*inverse(axes)) if axes else x.reshape(*before)
+        self.renewed[old.current] = x
+        return old._replace(current=current, initial=initial)
+
+    def leave_state(self, entered: StateVariable) -> StateVariable:
+        y = self.new(entered.updated)
+        for _, after, axes in entered.moves:
+            y = y.transpose(*axes) if axes else y.reshape(*after)
+        return entered._replace(updated=y)

@@ -6,7 +6,7 @@ from tests.random_graphs import RandomGraph
 
 # Before level 29 there are no bools, no exponentials, and no minimum or maximum of two tensors.
 FROM_29 = {"LESS", "GREATER", "NOT_EQUAL", "LOGICAL_AND", "SELECT"}
-FROM_29 |= {"EXP", "LOG", "LOG_SOFTMAX", "MINIMUM", "MAXIMUM"}
+FROM_29 |= {"EXP", "ELU", "LOG", "LOG_SOFTMAX", "MINIMUM", "MAXIMUM"}
 
 
 def lacking(seed, level):

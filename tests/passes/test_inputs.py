@@ -5,7 +5,7 @@ import pytest
 from nnconv import InputError
 from nnconv.passes.camera import Camera, take_pixels
 from nnconv.passes.quantized_inputs import lift_quantized_inputs
-from nnconv.passes.state import tie_state
+from nnconv.passes.state import settle_state_layout, tie_state
 from tests.ir_text import assert_leaves, assert_rewrites, giving, parse
 
 CODES = "q = grid(uint8, 0.5, 3)\nx = input('x', uint8[2, 3])"
@@ -56,3 +56,28 @@ def test_only_the_named_input_takes_pixels():
     )
     camera = Camera((1, 2, 2, 3), "NCHW", (100,) * 3, (4,) * 3, bgr=False)
     assert_rewrites(take_pixels, before, after, {"x": camera})
+
+
+STREAM = """
+x = input('x', float32[4, 2, 3])
+turned = lambda v: transpose(v, axes=(2, 0, 1))
+back = lambda v: transpose(v, axes=(1, 2, 0))
+"""
+
+
+def test_a_state_that_is_transposed_both_ways_stays_transposed():
+    before = "y = add(turned(state('h', float32[2, 3, 4])), x); update('h', back(y))"
+    after = "y = add(state('h', float32[4, 2, 3]), x); update('h', y)"
+    assert_rewrites(settle_state_layout, giving(STREAM + before, "y"), giving(STREAM + after, "y"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "h = state('h', float32[2, 3, 4]); y = add(turned(h), x); update('h', tanh(back(y)))",
+        "h = state('h', float32[2, 3, 4]); y = neg(h); update('h', back(add(turned(h), x)))",
+    ],
+    ids=["not transposed back", "also read as it is"],
+)
+def test_another_state_keeps_its_layout(text):
+    assert_leaves(settle_state_layout, giving(STREAM + text, "y"))

@@ -69,8 +69,16 @@ def _scatter(
     if places.const is not None and reduction == "none" and (box := _box(places.const, picked)):
         starts, sizes = box
         return replace_box(b, x, updates.reshape(*sizes, *rest), starts + (0,) * len(rest))
+    if len(picked) == 1 and reduction == "none":
+        return overwrite_along(b, x, places.reshape(-1), updates.reshape(-1, *rest), axis=0)
     rows, updates = x.reshape(1, prod(picked), -1), updates.reshape(1, places.size, -1)
     return scatter_rows(b, rows, places.reshape(1, -1), updates, reduction).reshape(*x.shape)
+
+
+def overwrite_along(b: Builder, x: Value, places: Value, updates: Value, axis: int) -> Value:
+    """`x` with `updates` at these places on one axis. It reshapes neither, so any layout serves."""
+    writers = _last_writers(b, places[None], x.shape[axis])
+    return b.gather(b.concat([x, updates], axis), writers[0], axis)
 
 
 def _box(places: Array, shape: Shape) -> tuple[Shape, Shape] | None:

@@ -1,6 +1,7 @@
 """For each op of a legal graph, the NNAPI operations that can do it."""
 
 from nnconv.lowering.calls import (  # noqa: F401 - each registers its rules
+    composites,
     elementwise,
     layers,
     movement,

@@ -56,12 +56,16 @@ def in_rows(ctx: CallContext, *values: Value) -> list[Use]:
     Only their last axes may differ, or be broadcast.
     """
     rank = max([x.rank for x in values])
-    leader = next((x for x in values[:-1] if x.const is None and x.rank == rank), None)
-    if rank > 2 and leader is not None and not ctx.is_held_as(leader, leader.shape):
+    data = [x for x in values[:-1] if x.const is None and x.rank == rank > 2]
+    # Once a sequence has joined the rows of a layer, its later layers need no RESHAPE.
+    leaders = data if rank == 3 and ctx.node.op is ops.add else data[:1]
+    leader = next((x for x in leaders if not ctx.is_held_as(x, x.shape)), None)
+    if leader is not None:
         outer, rows = leader.shape[:-1], prod(leader.shape[:-1])
         shapes = [with_rank(x.shape, rank) for x in values]
         fits = all(shape[:-1] == outer or prod(shape[:-1]) == 1 for shape in shapes)
-        if fits and ctx.is_held_as(leader, (rows, leader.shape[-1])):
+        is_normalized = leader.unreshaped().made_by(ops.instance_norm) and rank == 3
+        if fits and (is_normalized or ctx.is_held_as(leader, (rows, leader.shape[-1]))):
             return [Use(x, (prod(s[:-1]), s[-1])) for x, s in zip(values, shapes, strict=True)]
     return [Use(x) for x in values]
 

@@ -1,15 +1,16 @@
 """The formulas of normalizations, GELU and attention."""
 
 from math import prod, sqrt
+from typing import Any
 
 from nnconv.ir import ops
 from nnconv.ir.folds import TANH_GELU
 from nnconv.ir.formulas.math import ERF_ERROR
 from nnconv.ir.formulas.normalization import inverse_rms
-from nnconv.ir.graph import Origin
+from nnconv.ir.graph import OpDef, Origin
 from nnconv.ir.types import Shape, with_rank
 from nnconv.ir.value import Value
-from nnconv.lowering.expansions.legalizer import Legalizer
+from nnconv.lowering.expansions.legalizer import HIGHEST_RANK, Legalizer
 from nnconv.lowering.expansions.registry import normalizes
 
 # A minimax fit: erf(x / √2) = tanh(x / 2 * (a + b * s + c * tanh(d * s + e))), where s = x².
@@ -25,8 +26,27 @@ def rms_norm(b: Legalizer, x: Value, *, axes: Shape, epsilon: float) -> Value:
 @normalizes(ops.layer_norm)
 def layer_norm(b: Legalizer, x: Value, *, axes: Shape, epsilon: float) -> Value:
     with b.spelling_out(ops.layer_norm):
+        images = _as_images(x, axes)
+        if images is not None and _is_one_call(b, ops.instance_norm, images, epsilon=epsilon):
+            return b.apply(ops.instance_norm, images, epsilon=epsilon)
         centred = x - b.mean(x, axes)
         return centred * inverse_rms(b, centred, axes, epsilon)
+
+
+def _as_images(x: Value, axes: Shape) -> Value | None:
+    """`x` with these axes as rows and columns, if they are neighbours."""
+    if x.rank == 4 and axes == (1, 2):
+        return x
+    if not axes or axes[-1] - axes[0] >= len(axes):
+        return None
+    return x.reshape(prod(x.shape[: axes[0]]), -1, 1, prod(x.shape[axes[-1] + 1 :]))
+
+
+def _is_one_call(b: Legalizer, op: OpDef, *inputs: Value, **attrs: Any) -> bool:
+    """For a shorter form in float. In 8 bits, each step of the formula is needed for its grid."""
+    is_float = not b.target.quantizing and not any(x.quant for x in inputs)
+    is_plain = inputs[0].const is None and inputs[0].rank <= HIGHEST_RANK
+    return is_float and is_plain and b.takes(op, *inputs, **attrs)
 
 
 def _normal_logit(b: Legalizer, x: Value, stretch: float = 1, gain: float = 1) -> Value:
@@ -70,18 +90,33 @@ def attention(
     `stages` are the source's own nodes, if it had them, since each may get its own precision.
     """
     last, shape = b.origin, (*query.shape[:-1], key.shape[-2])
-    b.origin, scaling, masking, weighting = stages or [last] * 4
-    scores = query.reshape(*key.shape[:-2], -1, query.shape[-1]) @ key.mT
+    multiplying, scaling, masking, weighting = stages or [last] * 4
+    if bias is not None and query.size < prod(shape) and not b.target.quantizing:
+        b.origin = scaling
+        query, scale = query * scale, 1
+    b.origin = multiplying
+    scores = _products(b, query.reshape(*key.shape[:-2], -1, query.shape[-1]), key)
     b.origin, stacked = scaling, scores.shape
-    scores = scores * scale
     if bias is not None:
+        scores, scale = scores * scale, 1
         b.origin = masking
         fitted = bias if stacked == shape else _for_stacked_heads(b, bias, shape, stacked)
         scores = scores.reshape(*shape) + bias if fitted is None else scores + fitted
+    attrs = {"axis": scores.rank - 1, "factor": scale}
+    if not (scale > 0 and scale != 1 and _is_one_call(b, ops.softmax, scores, **attrs)):
+        scores, attrs = scores * scale, {"axis": scores.rank - 1}
     b.origin = weighting
-    weights = b.softmax(scores).reshape(*stacked)
+    weights = b.apply(ops.softmax, scores, **attrs).reshape(*stacked)
     b.origin = last
     return weights @ value
+
+
+def _products(b: Legalizer, query: Value, key: Value) -> Value:
+    """Keys that are transposed anyway, or constant, are turned for nothing."""
+    is_free = key.const is not None or key.made_by(ops.transpose) or 1 in key.shape[-2:]
+    if not is_free and _is_one_call(b, ops.matmul_transposed, query, key):
+        return b.apply(ops.matmul_transposed, query, key)
+    return query @ key.mT
 
 
 def _for_stacked_heads(b: Legalizer, bias: Value, shape: Shape, stacked: Shape) -> Value | None:

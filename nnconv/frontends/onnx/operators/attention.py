@@ -43,7 +43,7 @@ def after_past(b: Builder, past: Value | None, new: Value) -> Value:
 def distances(b: Builder, queries: int, keys: int, offset: Value | int) -> Value:
     """How far each key lies behind each query, the first of which is at `offset` [batch]."""
     check_constant_size((queries, keys), 8)
-    table = b.const(np.arange(queries)[:, None] - np.arange(keys))
+    table = b.table(np.arange(queries)[:, None] - np.arange(keys))
     return table + (
         offset.astype(I64).reshape(-1, 1, 1, 1) if isinstance(offset, Value) else offset
     )

@@ -65,6 +65,8 @@ def tensor_scatter(
     places = starts.reshape(batch, 1) + np.arange(count)
     if mode == "circular":
         places = math.floor_mod(b, places, length)
+    if batch == 1:
+        return scatters.overwrite_along(b, cache, places[0], update, axis)
     heads = prod(cache.shape[1:axis])
     places = b.tile(places[:, None], (1, heads, 1)).reshape(-1, count)
     rows, updates = (x.reshape(batch * heads, x.shape[axis], -1) for x in (cache, update))
