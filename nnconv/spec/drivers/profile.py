@@ -15,7 +15,6 @@ Place = tuple[str | int, ...]
 _PROSE = ("hardware", "evidence", "note", "left_out")
 _KEYS = ("name", "api_level", "sources", *_PROSE, "defaults", "operations")
 _API_LEVELS = range(FeatureLevel.FL1.api_level, 100)
-_LONGEST_NAME = 200
 _CHOICES_LISTED = 20
 
 
@@ -37,9 +36,7 @@ def driver_of(profile: Any, default_name: str = "") -> Driver:
     for key in ("api_level", "operations"):
         if key not in profile:
             raise ProfileFault((), f'the key "{key}" is missing')
-    name = _typed(profile.get("name", default_name), ("name",), str, "text")
-    if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
-        raise ProfileFault(("name",), f"expected 1 to {_LONGEST_NAME} printable characters")
+    name = _typed(profile.get("name", ""), ("name",), str, "text").strip() or default_name
     level = _count(profile["api_level"], ("api_level",))
     if level not in _API_LEVELS:
         reason = f"expected an Android API level, {_API_LEVELS.start} or more, and not {level}"
@@ -121,7 +118,7 @@ def _choice(value: Any, place: Place, what: str, known: Collection[str]) -> str:
     if _typed(value, place, str, f"the name of a {what}") in known:
         return value
     folded = {name.lower(): name for name in known}
-    close = get_close_matches(value[:_LONGEST_NAME].lower(), folded, n=1)
+    close = get_close_matches(value[:100].lower(), folded, n=1)
     reason = f"unknown {what} {value!r:.60}"
     if close:
         reason += f"; did you mean {folded[close[0]]}?"
