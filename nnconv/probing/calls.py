@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnconv.probing.examples import Example
+from nnconv.probing.examples.common import Example
 from nnconv.spec.checks import Violation, check_strictly, infer_outputs, output_quantization
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.graph import Model, Operand, OperandType, Operation

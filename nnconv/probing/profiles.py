@@ -76,7 +76,11 @@ def mend(
         old = entry_of(start)
         changes = {key: x for key, x in _entry(found).items() if old.get(key) != x}
         if _admits_fewer(found, driver, seen[op]) or op not in driver.operations:
-            entries[op.name] = entries.get(op.name, {}) | changes
+            # A note that is there may be the user's own.
+            earlier = entries.get(op.name, {})
+            entries[op.name] = (
+                earlier | changes | {k: earlier[k] for k in {"note"} & earlier.keys()}
+            )
             verb = "narrowed" if op in driver.operations else "added"
             findings.append(f"{verb} {op.name}: {', '.join(changes)}")
         if left := sum(call in found.unexplained for call, _ in seen[op]):

@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import compress
 
 from nnconv.probing.calls import Call, call_of, variations
-from nnconv.probing.examples import EXAMPLES, LADDERS, Example, Ladder
+from nnconv.probing.examples import EXAMPLES, LADDERS
+from nnconv.probing.examples.common import Example, Ladder
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.operations import OPERATIONS
 

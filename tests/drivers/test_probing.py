@@ -136,6 +136,18 @@ def test_an_operand_that_spoils_a_whole_model_costs_only_its_own_call():
     assert found.limits == Limits(types=(FLOAT, OperandCode.TENSOR_QUANT8_ASYMM))
 
 
+def test_a_device_without_int8_keeps_quantize():
+    def supported(program):
+        return [
+            call.op in (Op.ADD, Op.QUANTIZE)
+            and np.int8 not in (call.inputs[0].type.dtype, call.outputs[0].dtype)
+            for call in calls_in(program.model)
+        ]
+
+    entries = probe(AskedDevice("npu", "a stand-in", [30], supported))["operations"]
+    assert entries["QUANTIZE"] == {"types": ["TENSOR_FLOAT32", "TENSOR_FLOAT16"]}
+
+
 def test_a_device_that_takes_nothing_is_an_error():
     with pytest.raises(nnconv.ExecutionError, match=r"takes no operation.*no such operand"):
         probe(stand_in(lambda call: True, lambda call: True))
