@@ -10,7 +10,7 @@ from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.boxes import replace_box
 from nnconv.ir.formulas.indexing import element_numbers, from_front, row_numbers
-from nnconv.ir.formulas.limits import FEWER_INDICES, MAX_COMPUTED_INDEX, require_exact
+from nnconv.ir.formulas.limits import FEWER_INDICES, require_exact
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import BOOL, F32, I32, Array, Shape
 from nnconv.ir.value import Value
@@ -95,7 +95,10 @@ def _box(places: Array, shape: Shape) -> tuple[Shape, Shape] | None:
 def scatter_rows(
     b: Builder, rows: Value, places: Value, updates: Value, reduction: Reduction = "none"
 ) -> Value:
-    """Write updates [tables, n, width] into rows [tables, length, width] at places [tables, n]."""
+    """Write updates [tables, n, width] into rows [tables, length, width] at places [tables, n].
+
+    With one table, a computed place that is out of range has no effect.
+    """
     width = rows.shape[-1]
     if reduction == "none":
         sources = b.concat([rows.reshape(-1, width), updates.reshape(-1, width)], 0)
@@ -163,29 +166,29 @@ def _reduce_into(
     b: Builder, rows: Value, places: Value, updates: Value, reduction: Reduction
 ) -> Value:
     tables, length, width = rows.shape
-    low, high = (-inf, inf) if rows.is_float else _integer_bounds(rows)
+    # No integer is neutral to a maximum and fits in float32 too, but each row is to itself.
+    fills_with_rows = not rows.is_float and reduction in ("max", "min")
     combine, reduce, neutral = {
         "add": (b.add, b.sum, 0),
         "mul": (b.mul, b.prod, 1),
-        "max": (b.maximum, b.max, low),
-        "min": (b.minimum, b.min, high),
+        "max": (b.maximum, b.max, -inf if rows.is_float else 0),
+        "min": (b.minimum, b.min, inf if rows.is_float else 0),
     }[reduction]
     if places.const is not None:
         flat = (places.const + np.arange(tables)[:, None] * length).ravel()
         padded = b.concat([updates.reshape(-1, width), b.full((1, width), neutral, rows.dtype)], 0)
-        aimed = b.gather(padded, _updates_by_row(flat, tables * length).reshape(tables, length, -1))
+        numbers = _updates_by_row(flat, tables * length).reshape(tables, length, -1)
+        aimed = b.gather(padded, numbers)
+        if fills_with_rows:
+            aimed = b.select(b.const(numbers[..., None] < flat.size), aimed, rows[:, :, None])
     elif reduction == "add" and tables == 1:
         if rows.is_float:  # infinity times the zeros of the other rows would be NaN
             updates = b.clip(updates, -_LARGEST, _LARGEST)
         return rows + _matches(b, places, length).astype(rows.dtype) @ updates
     else:
-        aimed = b.select(_matches(b, places, length, width)[..., None], updates[:, None], neutral)
+        filler = rows[:, :, None] if fills_with_rows else neutral
+        aimed = b.select(_matches(b, places, length, width)[..., None], updates[:, None], filler)
     return combine(rows, reduce(aimed, 2, keepdims=False))
-
-
-def _integer_bounds(x: Value) -> tuple[float, float]:
-    limits = np.iinfo(x.dtype)
-    return max(limits.min, -MAX_COMPUTED_INDEX), min(limits.max, MAX_COMPUTED_INDEX)
 
 
 def _updates_by_row(places: Array, count: int) -> Array:

@@ -13,6 +13,7 @@ from nnconv.frontends.tflite.operators import (  # noqa: F401
     mediapipe,
     recurrent,
     reductions,
+    scatter,
     shapes,
     signal,
     slicing,
