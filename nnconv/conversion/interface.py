@@ -51,7 +51,7 @@ def cameras_for(graph: Graph, options: CameraOptions) -> dict[str, Camera]:
         if holds_pixels and (image := as_image(terminal.value.shape)):
             shape, channels = image[0], image[0][3]
             given.apply(np.zeros(channels))  # it checks the number of values
-            pair = (given.mean or 0, given.std or 1) if given.rescales else _full_range(terminal)
+            pair = (given.mean or 0, given.std or 1) if given.rescales else _own(terminal, channels)
             means, stds = (tuple(np.full(channels, x, float).tolist()) for x in pair)
             cameras[terminal.name] = Camera(shape, image[1], means, stds, bgr and channels >= 3)
     if not cameras:
@@ -74,6 +74,20 @@ def _numbers(option: str, given: PerChannel) -> tuple[float, ...]:
         return tuple(np.ravel(np.asarray(given, float)).tolist())
     except (TypeError, ValueError):
         raise InputError(f"{option} must be a number, or one for each channel: {given!r}") from None
+
+
+def _own(terminal: Terminal, channels: int) -> tuple[PerChannel, PerChannel]:
+    """The mean and std that the model's metadata gives, if its input stands for real numbers."""
+    if not terminal.normalization or not (terminal.dtype.kind == "f" or terminal.quant):
+        return _full_range(terminal)
+    mean, std = terminal.normalization
+    is_sound = np.isfinite([*mean, *std]).all() and min(std, default=0) > 0
+    if not is_sound or not {len(mean), len(std)} <= {1, channels}:
+        raise InputError(
+            f"camera: the model's metadata gives {terminal.name!r} mean {list(mean)} and std "
+            f"{list(std)}, which do not suit it; give mean= and std= (--mean, --std)"
+        )
+    return mean, std
 
 
 def _full_range(terminal: Terminal) -> tuple[float, float]:

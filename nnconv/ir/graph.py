@@ -39,7 +39,8 @@ class Terminal(NamedTuple):
     """An input or output. `dtype` and `quant` are what the source model declares for it.
 
     Once the boundary is peeled off, `moves` lead from an input's array to `value`, or from `value`
-    to an output's array, and a float `value` may stand for the codes of `quant`.
+    to an output's array, and a float `value` may stand for the codes of `quant`. `normalization`
+    is the mean and the standard deviation by which the source says that pixels become this input.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Terminal(NamedTuple):
     dtype: DType
     quant: Quant | None = None
     moves: tuple[Move, ...] = ()
+    normalization: tuple[tuple[float, ...], tuple[float, ...]] | None = None
 
 
 class StateVariable(NamedTuple):

@@ -31,14 +31,18 @@ def import_file(file: ModelFile, options: ImportOptions) -> Graph:
     inputs = _inputs(subgraph, cuts, operators, outputs, options)
 
     b = Builder()
-    carry_metadata(file, b)
+    normalizations = carry_metadata(file, b)
     if options.signature is None:
         _tell_of_other_signatures(file, b)
     accesses = [a for each in together or [subgraph] for a in scheduler.accesses(each).values()]
     changing = {key for access in accesses for key in access.writes}
     variables = Variables(b, changing, options.signature if together else None)
     scope = Scope(b, Context(file, scheduler, variables, options.custom_ops))
-    input_terminals = [end for tensor in inputs if (end := _declare(scope, tensor, options))]
+    input_terminals = [
+        end._replace(normalization=normalizations.get(tensor))
+        for tensor in inputs
+        if (end := _declare(scope, tensor, options))
+    ]
     scope.run(operators)
     output_terminals: dict[str, Terminal] = {}
     for tensor in outputs:
