@@ -31,7 +31,14 @@ from tests.harness import f32, onnx_model
 
 DATA = ROOT / "nnconv/reports/operators.json"
 PAGE = ROOT / "docs/operators.md"
-SUITES = ("frontends/onnx", "frontends/tflite", "conversion", "lowering", "passes")
+SUITES = (
+    "frontends/onnx",
+    "frontends/tflite",
+    "frontends/test_containers.py",
+    "conversion",
+    "lowering",
+    "passes",
+)
 FRONTENDS = {"onnx": onnx_frontend, "tflite": tflite_frontend}
 _LARGEST_SAMPLE = 2**18
 
@@ -51,7 +58,7 @@ def samples_from_tests():
     with mock.patch.object(nnconv, "convert", recording, create=True):
         suites = [str(ROOT / "tests" / suite) for suite in SUITES]
         pytest.main([*suites, "-q", "--tb=no", "-k", "not random and not mutated"])
-    return list(found.items())
+    return [sample for sample in found.items() if detect_format(sample[0]) in FRONTENDS]
 
 
 def further_samples():

@@ -57,6 +57,9 @@ States = Annotated[
 Signature = Annotated[
     list[str] | None, repeated(metavar="NAME", help="A TFLite signature to take, as an entry.")
 ]
+Member = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which model of a .task bundle to take.")
+]
 
 # How data is read.
 InputFiles = Annotated[

@@ -11,6 +11,8 @@ from nnconv.errors import InputError, ModelError
 if TYPE_CHECKING:
     from nnconv.program.model import Program
 
+_KINDS = {"onnx": "an ONNX", "tflite": "a TFLite", "ort": "an onnxruntime", "task": "a bundled"}
+
 
 def is_program(path: Path) -> bool:
     """Whether it starts as a `.nnapi` file does. A pipe is left unread, and taken for one."""
@@ -34,7 +36,7 @@ def load_program(path: Path) -> "Program":
     from nnconv.frontends.detect import detect_format
 
     try:
-        kind = {"onnx": "an ONNX", "tflite": "a TFLite"}[detect_format(path)]
+        kind = _KINDS[detect_format(path)]
     except ModelError as error:
         raise ModelError(f"expected a .nnapi program, but {error}") from None
     raise ModelError(f"{path} is {kind} model, not a program; make one with `nnconv convert`")

@@ -9,12 +9,19 @@ if TYPE_CHECKING:
     from onnx import GraphProto
 
 
-def input_names(model: Path) -> list[str]:
-    graph = _onnx_graph(model)
+def input_names(model: Path, member: str | None) -> list[str]:
+    from nnconv.frontends.source import unpacked
+
+    source = unpacked(model, member)
+    if isinstance(source, Path):
+        graph = _onnx_graph(source)
+    else:
+        graph = None if isinstance(source, bytes) else source.graph
     if graph is None:
         from nnconv.frontends.tflite.reader import ModelFile
 
-        return [tensor.name for tensor in ModelFile(model.read_bytes()).subgraph(0).inputs]
+        content = source if isinstance(source, bytes) else model.read_bytes()
+        return [tensor.name for tensor in ModelFile(content).subgraph(0).inputs]
     constants = {tensor.name for tensor in graph.initializer}
     return [each.name for each in graph.input if each.name not in constants]
 

@@ -23,16 +23,19 @@ def source_options(
     outputs: list[str] | None,
     states: list[str] | None,
     signature: list[str] | None,
+    member: str | None = None,
 ) -> dict[str, Any]:
     """Those keywords of `convert` that say how to read a source model, and that were given."""
+    shapes = _named(input_shapes, model, member)
     options = {
-        "input_shapes": by_name("--input-shape", _named(input_shapes, model), shape, "x=1,3,8,8"),
+        "input_shapes": by_name("--input-shape", shapes, shape, "x=1,3,8,8"),
         "dims": by_name("--dim", dims, _sizes, "batch=1 or length=16,64"),
         "constants": by_name("--constant", constants, constant, "rate=16000 or x=value.npy"),
         "inputs": inputs,
         "outputs": outputs,
         "state": name_pairs("--state", states),
         "signature": signature[0] if signature and len(signature) == 1 else signature,
+        "member": member,
     }
     return {keyword: value for keyword, value in options.items() if value}
 
@@ -108,13 +111,13 @@ def wrong(flag: str, message: str) -> typer.BadParameter:
     return typer.BadParameter(message, param_hint=flag)
 
 
-def _named(shapes: list[str] | None, model: Path) -> list[str] | None:
+def _named(shapes: list[str] | None, model: Path, member: str | None) -> list[str] | None:
     """A shape needs no name if the model has one input."""
     if not shapes or len(shapes) > 1 or re.search("[=:]", shapes[0]):
         return shapes
     from nnconv.cli.sources import input_names
 
-    names = input_names(model)
+    names = input_names(model, member)
     if len(names) != 1:
         raise wrong("--input-shape", f"write NAME={shapes[0]}, with one of the inputs {names}")
     return [f"{names[0]}={shapes[0]}"]

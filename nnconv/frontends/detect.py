@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from nnconv.errors import ModelError
+from nnconv.frontends.archives import holds_models, is_tflite, is_zip
 
-Format = Literal["onnx", "tflite"]
+Format = Literal["onnx", "tflite", "ort", "task"]
 
 _HEAD = 512
 _MOST_FIELDS = 100_000
@@ -26,7 +27,6 @@ _SAVED_MODEL = (
     "or with tf2onnx"
 )
 _KERAS = "a Keras model or weights; export it with tf.lite.TFLiteConverter.from_keras_model"
-_ORIGINAL = "give the ONNX or TFLite file that it was made from"
 
 # What a file is, by how it starts.
 _SIGNATURES = {
@@ -41,7 +41,6 @@ _SIGNATURES = {
     rb"\x89HDF": _KERAS,
     rb'.{4}\0{4}\{"': f"a safetensors file, which has weights but no graph; {_FROM_TORCH}",
     rb"GGUF": "a GGUF file, which has weights but no graph; export the model to ONNX",
-    rb".{4}ORTM": f"in onnxruntime's own format; {_ORIGINAL}",
     rb".{4}ET\d\d": f"an ExecuTorch program; export its module instead: {_FROM_TORCH}",
     rb"\x93NUMPY": "a numpy array",
     rb"\x89PNG|\xff\xd8\xff": "an image",
@@ -73,16 +72,19 @@ def _format_of(file: BinaryIO, name: str) -> Format:
     size = file.seek(0, io.SEEK_END)
     if not head:
         raise ModelError(f"{name} is empty")
-    if head[4:8] == b"TFL3":
+    if is_tflite(head):
         return "tflite"
+    if head[4:8] == b"ORTM":
+        return "ort"
     fields, end = _protobuf_outline(file, size)
     if _GRAPH in fields and end == size and (_OPSET_IMPORT in fields or head[0] == 0x08):
         return "onnx"
     for pattern, kind in _SIGNATURES.items():
         if re.match(pattern, head, re.DOTALL):
             raise ModelError(f"{name} is {kind}")
-    # MediaPipe's bundles have a few bytes of padding before the archive.
-    if b"PK\x03\x04" in head[:8]:
+    if is_zip(head):
+        if holds_models(file):
+            return "task"
         raise ModelError(f"{name} is {_archive_kind(file)}")
     if head[0] == 0x08 and end > size:
         raise ModelError(
@@ -149,5 +151,7 @@ def _folder_kind(folder: Path) -> str:
 
 
 def _models_among(paths: list[Path]) -> str:
-    models = [str(path) for path in paths if path.suffix.lower() in (".onnx", ".tflite")]
+    models = [
+        str(path) for path in paths if path.suffix.lower() in (".onnx", ".tflite", ".ort", ".task")
+    ]
     return f" (it holds {', '.join(models[:_MEMBERS_SHOWN])})" if models else ""

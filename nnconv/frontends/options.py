@@ -42,6 +42,7 @@ class ImportOptions:
     signature: str | None = None
     custom_ops: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     signatures: Sequence[str] = ()
+    member: str | None = None
     require: Callable[[Iterable[str], Collection[str], str, str], None] = require_known
 
     def check_names(self, inputs: Collection[str], symbols: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from nnconv.errors import InputError
 from nnconv.frontends import torch
+from nnconv.frontends.archives import bundled_model
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.options import ImportOptions
 from nnconv.ir.collector import collector_paused
@@ -26,9 +27,24 @@ def import_source(source: Any, example_inputs: Any, options: ImportOptions) -> G
     return _import_file(source, options)
 
 
+def unpacked(source: Any, member: str | None) -> Any:
+    """The TFLite bytes in a bundle, the `onnx.ModelProto` in an .ort file, or else the source."""
+    kind = detect_format(source) if isinstance(source, Path | bytes) else "onnx"
+    if kind == "task":
+        return bundled_model(source, member)
+    if member is not None:
+        raise InputError("member: only a bundle, such as a .task file, has members")
+    if kind == "ort":
+        from nnconv.frontends.onnx.ort_format import read_ort
+
+        return read_ort(source if isinstance(source, bytes) else source.read_bytes())
+    return source
+
+
 @collector_paused()
 def _import_file(source: Any, options: ImportOptions) -> Graph:
     """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
+    source = unpacked(source, options.member)
     if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
         from nnconv.frontends.tflite import import_tflite
 

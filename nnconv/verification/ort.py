@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.class_labels import class_names
@@ -27,12 +27,16 @@ from nnconv.verification.runtimes import (
 )
 
 _QUIET = 4
+_INT8, _UINT8 = onnx.TensorProto.INT8, onnx.TensorProto.UINT8
 _WEIGHTS_FOLDER = "session.model_external_initializers_file_folder_path"
 _INTEGER_PRODUCTS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger")
 
 
 class OrtModel:
-    """`ports` give the types of the tensors at which the program starts."""
+    """`ports` give the types of the tensors at which the program starts.
+
+    If `source` was read from an `ort_file`, that is run wherever it can be, to check the reading.
+    """
 
     runtime = "onnxruntime"
 
@@ -41,11 +45,14 @@ class OrtModel:
         source: Path | bytes | onnx.ModelProto,
         options: Mapping[str, Any],
         ports: Sequence[Port],
+        ort_file: bytes | None = None,
     ) -> None:
         self._ort = need("onnxruntime", "onnxruntime")
         self._model = _copy_of(source)
         self._path = source if isinstance(source, Path) else None
         graph = self._model.graph
+        self._ort_file = ort_file
+        self._own_ends = {each.name for each in graph.input}, {each.name for each in graph.output}
         self.outputs = options.get("outputs") or [output.name for output in graph.output]
         _cut(self._model, options.get("inputs") or [], self.outputs, ports)
         fixed = options.get("constants") or {}
@@ -65,6 +72,7 @@ class OrtModel:
         self.tensors: Collection[str] = computed - unreadable
         self.has_float16 = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
         self._weights = self._external_weights()
+        self._unsign_channels_last_filters()
 
     def grid(self, tensor: str) -> Grid | None:
         return self._grids.get(tensor)
@@ -76,7 +84,10 @@ class OrtModel:
         graph.output.extend(declared.get(name, onnx.ValueInfoProto(name=name)) for name in names)
         try:
             settings = self._settings(tuned)
-            content = self._model.SerializeToString()
+            is_whole = self._own_ends[0] == declared.keys() and self._own_ends[1].issuperset(names)
+            is_rewritten = not is_whole or self._multiplies_unsigned_by_signed()
+            content = None if is_rewritten else self._ort_file
+            content = content or self._model.SerializeToString()
             session = self._ort.InferenceSession(content, settings, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no base class of their own.
             raise cannot_load(self.runtime, error) from None
@@ -116,13 +127,29 @@ class OrtModel:
         return settings
 
     def _multiplies_unsigned_by_signed(self) -> bool:
-        kinds = {name: tensor.data_type for name, tensor in self._constants.items()}
+        kinds = self._kinds()
         return any(
-            onnx.TensorProto.INT8 in map(kinds.get, node.input)
-            and kinds.get([*node.input, "", ""][2]) != onnx.TensorProto.INT8
+            _INT8 in map(kinds.get, node.input) and kinds.get([*node.input, "", ""][2]) != _INT8
             for node in self._model.graph.node
             if node.op_type.startswith(_INTEGER_PRODUCTS)
         )
+
+    def _unsign_channels_last_filters(self) -> None:
+        """onnxruntime's cure for saturation passes over the QLinearConv of its own domain."""
+        graph, weights, kinds = self._model.graph, Weights(self._path), self._kinds()
+        for node in graph.node:
+            if (node.domain, node.op_type) != ("com.microsoft", "QLinearConv"):
+                continue
+            zero, filters, _, filter_zero = map(kinds.get, node.input[2:6])
+            if (zero, filters, filter_zero) == (_UINT8, _INT8, _INT8):
+                self._ort_file = None
+                for place in (3, 5):
+                    codes = weights.read(self._constants[node.input[place]]).view(np.uint8) ^ 128
+                    node.input[place] = f"{node.output[0]}/unsigned {place}"
+                    graph.initializer.append(numpy_helper.from_array(codes, node.input[place]))
+
+    def _kinds(self) -> dict[str, int]:
+        return {name: tensor.data_type for name, tensor in self._constants.items()}
 
     def _external_weights(self) -> dict[str, Any]:
         """onnxruntime would not follow a link out of the model's folder, so it is handed these."""

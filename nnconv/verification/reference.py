@@ -9,6 +9,7 @@ import numpy as np
 
 from nnconv.errors import InputError
 from nnconv.frontends.detect import detect_format
+from nnconv.frontends.source import unpacked
 from nnconv.program.model import Port, Program
 from nnconv.spec.graph import Array
 from nnconv.verification.runtimes import Declared, Grid, SourceModel
@@ -99,6 +100,7 @@ def _opened(source: Any, program: Program) -> SourceModel:
         source = Path(source)
     elif isinstance(source, bytearray | memoryview):
         source = bytes(source)
+    given, source = source, unpacked(source, program.options.get("member"))
     if isinstance(source, Path | bytes) and detect_format(source) == "tflite":
         from nnconv.verification.flex import FlexModel
         from nnconv.verification.litert import LiteRtModel
@@ -113,7 +115,10 @@ def _opened(source: Any, program: Program) -> SourceModel:
     if not isinstance(source, Path | bytes | ModelProto):
         kinds = "a path, bytes, an onnx.ModelProto or a torch.nn.Module"
         raise InputError(f"the source must be {kinds}, not a {type(source).__name__}")
-    return OrtModel(source, program.options, program.inputs)
+    ort_file = (
+        None if source is given else given if isinstance(given, bytes) else given.read_bytes()
+    )
+    return OrtModel(source, program.options, program.inputs, ort_file)
 
 
 def _another_model(difference: str) -> InputError:

@@ -1,3 +1,9 @@
 """The operators of the domain com.microsoft, which onnxruntime's tools write."""
 
-from nnconv.frontends.onnx.operators.microsoft import attention, fused, packed, quantized  # noqa: F401
+from nnconv.frontends.onnx.operators.microsoft import (  # noqa: F401
+    attention,
+    channels_last,
+    fused,
+    packed,
+    quantized,
+)
