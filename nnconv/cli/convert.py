@@ -22,7 +22,17 @@ def convert(
         Path | None,
         typer.Option("-o", "--out", metavar="FILE", help="By default, MODEL's name with .nnapi."),
     ] = None,
-    api_level: Annotated[int, typer.Option(metavar="N", help="The app's minSdk, from 27 up.")] = 29,
+    api_level: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The app's minSdk, from 27 up: 29, or the driver's level."),
+    ] = None,
+    drivers: Annotated[
+        list[str] | None,
+        flags.repeated("--driver", metavar="NAME|PATH", help="A driver that must take all of it."),
+    ] = None,
+    allow_cpu: Annotated[
+        bool, typer.Option("--allow-cpu", help="Leave to the CPU what the driver cannot take.")
+    ] = False,
     input_shapes: flags.InputShapes = None,
     dims: flags.Dims = None,
     constants: flags.Constants = None,
@@ -105,7 +115,15 @@ def convert(
     detect_format(model)
     out = _destination(model, out)
     check_outputs(
-        [out], [model, labels, *carried.values(), *(constants or []), *(calibration or [])]
+        [out],
+        [
+            model,
+            labels,
+            *(drivers or []),
+            *carried.values(),
+            *(constants or []),
+            *(calibration or []),
+        ],
     )
     files = SampleFiles(calibration, normalization) if calibration else None
     with collector_paused():  # importing the compiler makes many objects, and no garbage
@@ -114,6 +132,8 @@ def convert(
         from nnconv.reports.risks import driver_risks
 
     options |= values.given(
+        driver=drivers or None,
+        allow_cpu=allow_cpu or None,
         quantize=quantize and quantize.lower(),
         calibration=files,
         keep_float=keep_float,

@@ -5,18 +5,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nnconv.conversion.dump import dumping
 from nnconv.conversion.interface import CameraOptions, Labels, PerChannel, attachments
-from nnconv.conversion.options import Options, PortOptions, TargetOptions
+from nnconv.conversion.options import Options, PortOptions
 from nnconv.conversion.pipeline import compile_model
-from nnconv.conversion.remedies import API_LEVELS
+from nnconv.conversion.targets import TargetOptions
 from nnconv.errors import InputError
 from nnconv.frontends.options import ImportOptions
 from nnconv.program.model import Program
 from nnconv.progress import Progress
-from nnconv.spec.enums import FeatureLevel
+from nnconv.spec.drivers import DriverSource
 
 if TYPE_CHECKING:
     from nnconv.quantize.settings import Settings
@@ -26,7 +24,9 @@ def convert(
     source: Any,
     example_inputs: Any = None,
     *,
-    api_level: int = 29,
+    api_level: int | None = None,
+    driver: DriverSource | Iterable[DriverSource] | None = None,
+    allow_cpu: bool = False,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, Any] | None = None,
@@ -59,7 +59,10 @@ def convert(
     Args:
         source: A path or the bytes of an ONNX or TFLite file, an `onnx.ModelProto`, or a
             `torch.nn.Module` with its `example_inputs`.
-        api_level: The lowest Android API level that must run it: the app's minSdk.
+        api_level: The lowest Android API level that must run it: the app's minSdk. By
+            default it is the driver's, or else 29.
+        driver: The name or path of a driver's profile, or several. Each must take all of it.
+        allow_cpu: Keep what has no form for the driver, for the CPU, in place of refusing it.
         input_shapes: Shapes by input name. `dims` gives symbolic sizes by their names instead.
         constants: Inputs to fix to these values.
         inputs: Tensors at which to cut the graph's front, and `outputs` its back.
@@ -88,7 +91,7 @@ def convert(
         "error_budget": error_budget,
     }
     options = Options(
-        target=TargetOptions(level=_feature_level(api_level)),
+        target=TargetOptions.of(api_level, driver, allow_cpu),
         importing=ImportOptions(
             input_shapes=input_shapes or {},
             dims=dims or {},
@@ -111,12 +114,6 @@ def convert(
     )
     with nullcontext() if dump_ir is None else dumping(dump_ir):
         return compile_model(source, example_inputs, options, calibration, progress)
-
-
-def _feature_level(api_level: int) -> FeatureLevel:
-    if not isinstance(api_level, int | np.integer) or api_level < API_LEVELS[0]:
-        raise InputError(f"api_level must be {API_LEVELS[0]} or more, not {api_level!r}")
-    return FeatureLevel.of_api_level(int(api_level))
 
 
 def _settings(

@@ -7,18 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnconv.conversion.interface import CameraOptions
+from nnconv.conversion.targets import TargetOptions
 from nnconv.frontends.options import ImportOptions
-from nnconv.spec.enums import FeatureLevel
 
 if TYPE_CHECKING:
     from nnconv.quantize.settings import Settings
-
-
-@dataclass(frozen=True)
-class TargetOptions:
-    """Where the program must run."""
-
-    level: FeatureLevel
 
 
 @dataclass(frozen=True)

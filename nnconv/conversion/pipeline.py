@@ -1,15 +1,14 @@
 """The way of a model from its file to a `Program`: every pass, in order."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from nnconv.conversion import interface
 from nnconv.conversion.options import Options
 from nnconv.conversion.remedies import with_remedies
+from nnconv.conversion.targets import with_driver_remedies
 from nnconv.data.samples import Sample
 from nnconv.errors import UnsupportedError
 from nnconv.frontends import torch
@@ -19,13 +18,13 @@ from nnconv.ir import ops
 from nnconv.ir.collector import collector_paused, release_graphs
 from nnconv.ir.graph import Graph
 from nnconv.ir.runner import run_pass, watching
-from nnconv.ir.types import I8, U8
 from nnconv.lowering import Target, emit, legalize
 from nnconv.passes import simplify
 from nnconv.passes.camera import take_pixels
 from nnconv.passes.projections import merge_projections
 from nnconv.passes.state import settle_state_layout, tie_state
 from nnconv.program.model import Program
+from nnconv.program.placement import with_drivers
 from nnconv.progress import Progress, announce
 from nnconv.spec.enums import FeatureLevel, Op
 
@@ -70,41 +69,53 @@ def _lowered(
     has_scales: bool,
     progress: Progress | None,
 ) -> Program:
-    # Even where it is only a step on the way, the float program finds the blockers in good time.
-    level, settings = options.target.level, options.quantization
-    lower = partial(_lower, graph, options)
-    try:
-        program = lower(level)
-    except UnsupportedError as error:
-        with watching(None):  # these trials at other levels are no steps of the conversion
-            raise UnsupportedError(with_remedies(error.blockers, graph, level, lower)) from None
-    interface.check_new_names(program, options.ports.new_names)
+    target, settings = options.target.for_graph(graph, options.quantize), options.quantization
     if not settings or (has_scales and samples is None and settings.only_names_8_bits):
+        program = _lower_or_refuse(graph, options, target)
+        interface.check_new_names(program, options.ports.new_names)
         return program
     from nnconv.quantize.pipeline import quantize_graph
 
+    # The float program finds the blockers in good time. A driver may take only the quantized one.
+    program = _lower_or_refuse(graph, options, target.on_cpu)
+    interface.check_new_names(program, options.ports.new_names)
     del program  # and with it, its copies of weights
-    with torch.same_random_state():
-        return run_pass(
-            quantize_graph, graph, _target(graph, options, level), settings, samples, progress
-        )
+    try:
+        with torch.same_random_state():
+            return run_pass(quantize_graph, graph, target, settings, samples, progress)
+    except UnsupportedError as error:
+        if not target.drivers:
+            raise
+        raise UnsupportedError(with_driver_remedies(error.blockers, target, ())) from None
+
+
+def _lower_or_refuse(graph: Graph, options: Options, target: Target) -> Program:
+    def lower_at(level: FeatureLevel) -> None:
+        highest = [driver.feature_level for driver in options.target.drivers]
+        _lower(graph, options, replace(target, level=min([level, *highest])))
+
+    try:
+        return _lower(graph, options, target)
+    except UnsupportedError as error:
+        blockers = error.blockers
+    with watching(None):  # these trials are no steps of the conversion
+        remedied = with_remedies(blockers, graph, target.level, lower_at)
+        if target.drivers and not target.allow_cpu:
+            try:
+                _lower(graph, options, target.on_cpu)
+                blockers = ()
+            except UnsupportedError as error:
+                blockers = error.blockers
+            remedied = with_driver_remedies(remedied, target, blockers)
+    raise UnsupportedError(remedied)
 
 
 @collector_paused()
-def _lower(graph: Graph, options: Options, level: FeatureLevel) -> Program:
-    target = _target(graph, options, level)
+def _lower(graph: Graph, options: Options, target: Target) -> Program:
     # Entries of other shapes might not merge alike, and would then not share these weights.
     if target.has(Op.SPLIT) and not (options.quantization or options.ports.shares_state):
         graph = run_pass(merge_projections, graph)
     return run_pass(emit, run_pass(legalize, graph, target), target)
-
-
-def _target(graph: Graph, options: Options, level: FeatureLevel) -> Target:
-    types = Counter(
-        node.attrs["quant"].dtype for node in graph.nodes if node.op is ops.fake_quantize
-    )
-    signed = options.quantize == "int8" if options.quantize else types[I8] > types[U8]
-    return Target(level, signed=signed)
 
 
 def _finished(program: Program, options: Options) -> Program:
@@ -118,6 +129,7 @@ def _finished(program: Program, options: Options) -> Program:
         program = interface.leave_quantized(program, "outputs", options.quantize)
     for notice in program.notices:
         logger.info("%s", notice.text)
+    program = with_drivers(program, options.target.drivers)
     return replace(
         interface.renamed(program, options.ports.new_names),
         options={**options.recorded(), **program.options},

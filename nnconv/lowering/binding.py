@@ -37,13 +37,19 @@ class NoCall(Violation):
 
 def first_taken(ctx: CallContext) -> BoundCall:
     """Raises the objection to the best call, if none is taken."""
-    node, objection = ctx.node, None
+    node, objection, with_feeding = ctx.node, None, None
     rule = RULES.get(node.op)
     for call in rule(ctx, *node.inputs, **node.attrs) if rule else ():
         try:
-            return _bound(ctx, call)
+            bound = _bound(ctx, call)
         except Violation as violation:
             objection = objection or violation
+            continue
+        if not ctx.target.to_feed(bound.op, bound.inputs):
+            return bound
+        with_feeding = with_feeding or bound
+    if with_feeding:
+        return with_feeding
     raise objection or NoCall(f"NNAPI has no operation for this {node.op.name}")
 
 

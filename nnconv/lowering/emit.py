@@ -69,6 +69,7 @@ def emit(
         inputs=tuple(inputs),
         outputs=tuple(outputs),
         states=tuple(states),
+        constant_inputs=emitter.writer.fed_arrays(),
         provenance=provenance,
         notices=_grouped(diagnostics.notices),
         metadata=dict(graph.metadata),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class Emitter:
     def _write_control_flow(self, node: Node) -> None:
         storage, writer, blockers = self.storage, self.writer, self.diagnostics.blockers
         op = Op.IF if node.op is ops.if_ else Op.WHILE
-        if not self.target.has(op):
+        if not self.target.on_cpu.has(op):
             found = "its condition depends on the model's inputs"
             raise Refusal(f"{op.name} needs API level {first_level(op):d}", found)
         known = len(blockers)
@@ -107,12 +108,15 @@ class Emitter:
         at = 1 if op is Op.IF else 0  # IF takes its condition first
         indices[at:at] = map(writer.constant, bodies)
         types = [_plain_type(y) for y in node.outputs]
-        level = self.target.check(op, [writer.operands[index] for index in indices], types)
+        level = self.target.choices[-1].check(
+            op, [writer.operands[index] for index in indices], types
+        )
         for y, index in zip(node.outputs, writer.append(op, indices, types, level), strict=True):
             storage.put(y, index)
 
     def _body(self, graph: Graph) -> Model:
-        inner = Emitter(graph, self.target, self.precision, self.provenance, self.diagnostics)
+        target = replace(self.target, in_body=True)
+        inner = Emitter(graph, target, self.precision, self.provenance, self.diagnostics)
         inputs = [inner.storage.fetch(t.value, _plain_type(t.value)) for t in inner.graph.inputs]
         inner.write_nodes()
         for terminal in inner.graph.outputs:
@@ -139,7 +143,9 @@ class Emitter:
         self._outputs.append(index)
 
     def finish(self, inputs: list[int], is_body: bool = False) -> Model:
+        """The constants that drivers want fed follow the other `inputs`."""
         writer = self.writer
+        inputs = [*inputs, *writer.fed.values()]
         is_cut_in_steps = is_body or {ops.if_, ops.while_} & self.graph.ops
         if is_cut_in_steps and starts_on_constants(writer.operands, writer.operations, inputs):
             self.storage.copy(inputs[0])  # unused, but it gives the first step an input

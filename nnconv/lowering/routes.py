@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nnconv.ir.types import I32, Shape
 from nnconv.lowering.constants import parameter, zero_beside
 from nnconv.lowering.target import BOOL, FLOAT, HALF, INT
 from nnconv.lowering.writer import DATA, Route, Step
@@ -14,9 +15,24 @@ from nnconv.spec.graph import Operand, OperandType
 def reshapes(type: OperandType, wanted: OperandType) -> Iterator[Route]:
     shape = wanted.shape
     yield [Step(Op.RESHAPE, [DATA, parameter(shape)], wanted)]
+    if shape != type.shape and [n for n in shape if n != 1] == [n for n in type.shape if n != 1]:
+        yield _through_axes_of_one(type, shape)
+
+
+def _through_axes_of_one(type: OperandType, shape: Shape) -> Route:
+    steps, sizes = [], list(type.shape)
+    kept = [n for n in sizes if n != 1] or [1]
+    remaining = iter(shape)
+    if not all(n in remaining for n in sizes):
+        ones = tuple([axis for axis, n in enumerate(sizes) if n == 1][: len(sizes) - len(kept)])
+        sizes = kept
+        steps.append(Step(Op.SQUEEZE, [DATA, parameter(ones)], type._replace(shape=tuple(sizes))))
     for axis, size in enumerate(shape):
-        if size == 1 and shape[:axis] + shape[axis + 1 :] == type.shape:
-            yield [Step(Op.EXPAND_DIMS, [DATA, parameter(axis)], wanted)]
+        if sizes[axis : axis + 1] != [size]:
+            sizes.insert(axis, 1)
+            wider = type._replace(shape=tuple(sizes))
+            steps.append(Step(Op.EXPAND_DIMS, [DATA, parameter(axis)], wider))
+    return steps
 
 
 def conversions(type: OperandType, wanted: OperandType) -> Iterator[Route]:
@@ -32,6 +48,7 @@ def conversions(type: OperandType, wanted: OperandType) -> Iterator[Route]:
         yield [Step(Op.SELECT, [DATA, *[Operand(wanted, n) for n in numbers]], wanted)]
     elif wanted.code is BOOL:
         yield [Step(Op.NOT_EQUAL, [DATA, zero_beside(type)], wanted)]
+        yield [Step(Op.GREATER, [DATA, zero_beside(type)], wanted)]
     else:
         yield [Step(Op.CAST, [DATA], wanted)]
 
@@ -56,6 +73,13 @@ def rescales(type: OperandType, wanted: OperandType) -> Iterator[Route]:
 
 
 def copies(type: OperandType) -> Iterator[Route]:
-    if type.code not in (INT, BOOL):
-        yield [Step(Op.RESHAPE, [DATA, parameter(type.shape)], type)]
-    yield [Step(Op.LOGICAL_OR if type.code is BOOL else Op.MAXIMUM, [DATA, DATA], type)]
+    if type.code is INT:  # before RESHAPE, which would raise the program's level
+        lowest = Operand(type._replace(shape=(1,)), np.full(1, np.iinfo(I32).min, I32))
+        yield [Step(Op.MAXIMUM, [DATA, lowest], type)]
+    yield from reshapes(type, type)
+    yield [Step(Op.CONCATENATION, [DATA, parameter(0)], type)]
+    if type.code is BOOL:
+        yield [Step(Op.LOGICAL_OR, [DATA, zero_beside(type)], type)]
+    else:
+        yield [Step(Op.CAST, [DATA], type)]
+        yield [Step(Op.ADD, [DATA, zero_beside(type), parameter(0)], type)]

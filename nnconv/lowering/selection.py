@@ -4,6 +4,7 @@ This is where `dequantize, op, quantize` becomes one 8-bit operation.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from nnconv.ir import ops
@@ -74,10 +75,10 @@ class Selector:
         """Shapes that spare a RESHAPE come first, but the node's own are those that were judged."""
         own = tail.result.quant
         grid = own or (tail.rounded.quant if tail.rounded is not None else None)
-        for code in self._codes(node):
+        for target, code in product(self.target.choices, self._codes(node)):
             for storage in (self.storage, None):
                 facts = tail.activation, grid, own is not None, self.graph, storage, self._memo
-                yield CallContext(node, self.target, code, *facts)
+                yield CallContext(node, target, code, *facts)
 
     def _codes(self, node: Node) -> list[OperandCode]:
         """The types to try, best first."""
@@ -105,7 +106,7 @@ class Selector:
     def _write(self, ctx: CallContext, call: BoundCall, tail: _Tail) -> None:
         node, pairs = ctx.node, zip(call.values, call.inputs, strict=True)
         indices = [self._index(node, call.op, value, operand) for value, operand in pairs]
-        made = self.writer.append(call.op, indices, call.types, call.level)
+        made = self.storage.append(call.op, indices, call.types, call.level)
         for use, index in zip(call.outputs, made, strict=True):
             if use.value is node.outputs[0]:
                 self._put_result(ctx, call.op, index, tail)

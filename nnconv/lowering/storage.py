@@ -5,10 +5,10 @@ number in 8 bits or in float, an integer or a bool in float32 as its carrier. A 
 another shape to ask for, so it costs an operation only if one is left to do.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import chain, pairwise, product
 from math import prod
 
 import numpy as np
@@ -115,9 +115,9 @@ class Storage:
         paths += [[type, wanted] for type in sources if type.shape == wanted.shape]
         detours = zip(*[routes.through_others(type, wanted) for type in sources], strict=True)
         fault = None
-        for path in chain(paths, *detours):
+        for target, path in product(self.target.choices, chain(paths, *detours)):
             try:
-                legs = [self.writer.judged(old, _legs(old, new)) for old, new in pairwise(path)]
+                legs = [self.writer.judged(a, _legs(a, z), target) for a, z in pairwise(path)]
             except Violation as violation:
                 fault = fault or violation
                 continue
@@ -132,7 +132,23 @@ class Storage:
 
     def follow(self, index: int, ways: Iterable[Route]) -> int:
         """Write the first of these routes from an operand that the target takes."""
-        return self._write(index, self.writer.judged(self.writer.operands[index].type, ways))
+        type, ways = self.writer.operands[index].type, list(ways)
+        for target in self.target.choices[:-1]:
+            with suppress(Violation):
+                return self._write(index, self.writer.judged(type, ways, target))
+        return self._write(index, self.writer.judged(type, ways, self.target.choices[-1]))
+
+    def append(
+        self, op: Op, inputs: Sequence[int], outputs: Sequence[OperandType], level: FeatureLevel
+    ) -> list[int]:
+        """Add an operation that is taken, with copies of what its driver will not read twice."""
+        if self.target.wants_distinct_inputs(op):
+            is_again = [index in inputs[:place] for place, index in enumerate(inputs)]
+            inputs = [
+                self.copy(index) if again and self.writer.operands[index].value is None else index
+                for index, again in zip(inputs, is_again, strict=True)
+            ]
+        return self.writer.append(op, inputs, outputs, level)
 
     def _write(self, index: int, steps: Iterable[tuple[Step, FeatureLevel]]) -> int:
         for (op, inputs, output), level in steps:

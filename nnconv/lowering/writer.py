@@ -1,7 +1,8 @@
 """Collects one NNAPI model's operands and operations, checking each against the spec."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from nnconv.lowering.target import Target
 from nnconv.program.model import Layer
 from nnconv.spec.checks import Violation
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
-from nnconv.spec.graph import Operand, OperandType, Operation
+from nnconv.spec.graph import Array, Operand, OperandType, Operation
 
 _SAMPLED = 64
 DATA = Operand(OperandType(OperandCode.MODEL))  # in a step, the result of the step before
@@ -36,6 +37,8 @@ class ModelWriter:
         self.operations: list[Operation] = []
         self.layers: list[Layer] = []
         self.computed: set[int] = set()
+        self.fed: dict[int, int] = {}  # by a constant, the model's input that is fed its bytes
+        self._twins: dict[tuple[int, int], int] = {}
         self._by_identity: dict[Operand, int] = {}
         self._by_sample: dict[tuple[OperandType, bytes], list[int]] = defaultdict(list)
 
@@ -67,7 +70,9 @@ class ModelWriter:
         alike.append(len(self.operands))
         return len(self.operands)
 
-    def judged(self, type: OperandType, routes: Iterable[Route]) -> list[tuple[Step, FeatureLevel]]:
+    def judged(
+        self, type: OperandType, routes: Iterable[Route], target: Target
+    ) -> list[tuple[Step, FeatureLevel]]:
         """The first route from an operand of this type whose steps are all taken."""
         fault = Violation(
             f"NNAPI has no operation that converts {type.code.name} as is needed here"
@@ -77,7 +82,7 @@ class ModelWriter:
             try:
                 for step in route:
                     inputs = [data if x is DATA else x for x in step.inputs]
-                    judged.append((step, self.target.check(step.op, inputs, [step.output])))
+                    judged.append((step, target.check(step.op, inputs, [step.output])))
                     data = Operand(step.output)
             except Violation as violation:
                 fault = violation
@@ -89,9 +94,36 @@ class ModelWriter:
         self, op: Op, inputs: Sequence[int], outputs: Sequence[OperandType], level: FeatureLevel
     ) -> list[int]:
         """Add an operation that the target has taken."""
+        inputs = self._one_for_each_use(self._fed(op, inputs))
         made = [self.variable(type) for type in outputs]
         self.operations.append(Operation(op, tuple(inputs), tuple(made)))
         self.computed.update(made)
         self.layers.append(Layer(*self.origin))
         self.level = max(self.level, level)
         return made
+
+    def fed_arrays(self) -> tuple[Array, ...]:
+        return tuple([np.asarray(self.operands[index].value) for index in self.fed])
+
+    def _fed(self, op: Op, inputs: Sequence[int]) -> Sequence[int]:
+        if not self.target.drivers:
+            return inputs
+        places = self.target.to_feed(op, [self.operands[index] for index in inputs])
+        for index in [inputs[place] for place in sorted(places)]:
+            if index not in self.fed:
+                self.fed[index] = self.variable(self.operands[index].type)
+        return [self.fed[index] if place in places else index for place, index in enumerate(inputs)]
+
+    def _one_for_each_use(self, inputs: Sequence[int]) -> Sequence[int]:
+        """Some drivers refuse an operand that is named twice, and a constant's twin is free."""
+        if len(set(inputs)) == len(inputs):
+            return inputs
+        uses, distinct = Counter[int](), []
+        for index in inputs:
+            operand, key = self.operands[index], (index, uses[index])
+            if uses[index] and operand.value is not None and key not in self._twins:
+                self._twins[key] = len(self.operands)
+                self.operands.append(replace(operand))
+            distinct.append(self._twins.get(key, index))
+            uses[index] += 1
+        return distinct

@@ -43,7 +43,7 @@ def test_a_rule_sends_a_quantized_conversion_to_the_expansion(forbid):
 
 
 def test_a_rule_sees_the_real_operands(forbid):
-    forbid("HARD_SWISH", where=lambda inputs: inputs[0].type.shape[-1] == 5)
+    forbid("HARD_SWISH", where=lambda inputs: inputs[0].type.nbytes == 40)
     inputs = {"x": f32(2, 5), "z": f32(2, 6)}
     model = onnx_model("y = HardSwish(x) w = HardSwish(z)", inputs, outputs="y w")
     check(model, inputs, 30, "ADD MUL MUL HARD_SWISH")

@@ -28,7 +28,6 @@ _PLAIN = {
     ops.pow_: Op.POW,
     ops.maximum: Op.MAXIMUM,
     ops.minimum: Op.MINIMUM,
-    ops.prelu: Op.PRELU,
     ops.logical_and: Op.LOGICAL_AND,
     ops.logical_or: Op.LOGICAL_OR,
     ops.logical_not: Op.LOGICAL_NOT,
@@ -80,6 +79,14 @@ def _call(ctx: CallContext, op: Op, inputs: tuple[Value, ...], *parameters: Argu
 def plain(ctx: CallContext, *inputs: Value, **attrs: Any) -> Iterator[Call]:
     op = ctx.node.op
     yield _call(ctx, _PLAIN[op] if op in _PLAIN else COMPARISONS[op], inputs, *attrs.values())
+
+
+@calls(ops.prelu)
+def prelu(ctx: CallContext, x: Value, slope: Value) -> Iterator[Call]:
+    data, factor, result = in_rows(ctx, x, slope, ctx.node.output)
+    if slope.const is not None and slope.rank <= x.rank and prod(slope.shape[:-1]) == 1:
+        factor = Use(slope, (slope.size,))  # the one rank that all drivers take
+    yield Call(Op.PRELU, [data, factor], [result])
 
 
 @calls(*_ARITHMETIC)

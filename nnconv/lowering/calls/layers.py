@@ -81,18 +81,15 @@ def pool(
 @calls(ops.dense)
 def dense(ctx: CallContext, x: Value, weights: Value, bias: Value) -> Iterator[Call]:
     (units, depth), rows = weights.shape, x.size // x.shape[-1]
-    is_per_channel = weights.quant and weights.quant.axis is not None
-    if is_per_channel and x.quant and weights.const is not None:
-        # Only a convolution takes per-channel weights. It reads an image as it is, with no RESHAPE.
-        held = ctx.held_shape(x)
-        is_image = len(held) == 4 and held[3] == depth and not ctx.is_held_as(x, (rows, depth))
-        image = held if is_image else (1, 1, rows, depth)
-        filters = Use(weights, (units, 1, 1, depth))
-        inputs: list[Argument] = [Use(x, image), filters, Bias(bias), PaddingCode.VALID.value, 1, 1]
-        yield Call(Op.CONV_2D, [*inputs, ctx.activation], ctx.result((*image[:3], units)))
     # Some Snapdragon drivers are wrong on an input of any rank but 2.
     matrix: list[Argument] = [Use(x, (rows, depth)), weights, Bias(bias), ctx.activation]
     yield Call(Op.FULLY_CONNECTED, matrix, ctx.result((rows, units)))
+    # A convolution takes per-channel weights too. It reads an image as it is, with no RESHAPE.
+    held = ctx.held_shape(x)
+    is_image = len(held) == 4 and held[3] == depth and not ctx.is_held_as(x, (rows, depth))
+    image, filters = held if is_image else (1, 1, rows, depth), Use(weights, (units, 1, 1, depth))
+    inputs: list[Argument] = [Use(x, image), filters, Bias(bias), PaddingCode.VALID.value, 1, 1]
+    yield Call(Op.CONV_2D, [*inputs, ctx.activation], ctx.result((*image[:3], units)))
 
 
 @calls(ops.matmul)

@@ -5,6 +5,7 @@ from math import inf
 
 from nnconv.ir import ops
 from nnconv.ir.layers import ACTIVATIONS
+from nnconv.ir.types import Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.calls.context import Argument, Call, CallContext, Use, calls
 from nnconv.spec.enums import FuseCode, Op
@@ -13,8 +14,9 @@ from nnconv.spec.graph import Operand, OperandType
 _TANH = 4
 
 
-def _omitted(ctx: CallContext, count: int) -> list[Argument]:
-    return [Operand(OperandType(ctx.code), omitted=True)] * count
+def _omitted(ctx: CallContext, *shapes: Shape) -> list[Argument]:
+    """With the shapes that they would have, since some drivers refuse a tensor of rank 0."""
+    return [Operand(OperandType(ctx.code, shape), omitted=True) for shape in shapes]
 
 
 def _cell_weights(
@@ -25,7 +27,8 @@ def _cell_weights(
     if key not in known:
         known[key] = [whole[i * units : (i + 1) * units] for whole in key for i in range(4)]
     gates = known[key]
-    return [*gates[:8], *_omitted(ctx, 3), *gates[8:], *_omitted(ctx, 2)]
+    peepholes, projection = _omitted(ctx, *[(units,)] * 3), _omitted(ctx, (units, units), (units,))
+    return [*gates[:8], *peepholes, *gates[8:], *projection]
 
 
 @calls(ops.lstm_step)
@@ -49,7 +52,9 @@ def lstm(
     outputs = [Use(sequence)]
     if ctx.is_used(cell):
         outputs += [Use(None, cell.shape), Use(cell)]
-    yield Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, [*inputs, *_omitted(ctx, 4)], outputs)
+    yield Call(
+        Op.UNIDIRECTIONAL_SEQUENCE_LSTM, [*inputs, *_omitted(ctx, *[cell.shape[1:]] * 4)], outputs
+    )
 
 
 @calls(ops.bidirectional_lstm)
@@ -58,8 +63,9 @@ def bidirectional_lstm(
 ) -> Iterator[Call]:
     forward, backward = rest[:5], rest[5:]
     inputs = [x, *_cell_weights(ctx, *forward[:3]), *_cell_weights(ctx, *backward[:3])]
-    inputs += [*forward[3:], *backward[3:], *_omitted(ctx, 9)]
-    inputs += [_TANH, float(cell_clip), 0.0, False, True, *_omitted(ctx, 8)]
+    units = rest[-1].shape[1]
+    inputs += [*forward[3:], *backward[3:], *_omitted(ctx, x.shape, *[(units, x.shape[2])] * 8)]
+    inputs += [_TANH, float(cell_clip), 0.0, False, True, *_omitted(ctx, *[(units,)] * 8)]
     yield Call(Op.BIDIRECTIONAL_SEQUENCE_LSTM, inputs)
 
 

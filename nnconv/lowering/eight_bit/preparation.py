@@ -133,14 +133,21 @@ class Preparer(Expander):
         if prod(window) > _MOST_TERMS:
             rule = f"an 8-bit sum has at most {_MOST_TERMS:,} terms, or it could pass 32 bits"
             raise Refusal(rule, f"it has {prod(window):,}")
-        shape = (channels, *window, 1)
+        shape, op, image = (1, *window, channels), ops.depthwise_conv, x
+        attrs = {"strides": strides, "pads": NO_PADS, "dilations": (1, 1)}
         is_slim = window == (rows, columns) and prod(shape) > _MOST_FILTER_BYTES
         if is_slim:  # one column of weights serves every channel
-            x, shape = x.reshape(batch, -1, channels, 1), (1, rows * columns, 1, 1)
+            image, shape = x.reshape(batch, -1, channels, 1), (1, rows * columns, 1, 1)
+            op, attrs["strides"] = ops.conv, (1, 1)
         check_constant_size(shape)
         grid = Quant.of(U8, weight)
         weights = b.const(np.full(shape, grid.scale, F32), quant=grid)
-        y = b.fake_quantize(b.conv(x, weights, strides=(1, 1) if is_slim else strides), quant)
+        inputs = image, weights, b.full(shape[3:], 0)
+        if 1 not in window and x.quant and not b.takes(op, *inputs, result=quant, **attrs):
+            (down, across), (height, width) = strides, window
+            means = self._weighted_sum(x, x.quant, (1, width), (1, across), 1 / width)
+            return self._weighted_sum(means, quant, (height, 1), (down, 1), weight * width)
+        y = b.fake_quantize(b.apply(op, *inputs, **attrs), quant)
         return y.reshape(batch, 1, 1, channels) if is_slim else y
 
 

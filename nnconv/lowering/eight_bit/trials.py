@@ -13,6 +13,7 @@ from nnconv.lowering.calls import RULES
 from nnconv.lowering.calls.context import CallContext
 from nnconv.lowering.drafts import PENDING_GRID
 from nnconv.lowering.eight_bit.preparation import Preparer
+from nnconv.lowering.expansions.legalizer import Demands
 from nnconv.lowering.target import Target
 from nnconv.spec.checks import output_quantization
 
@@ -52,5 +53,5 @@ def _objection(
     rounded = [b.fake_quantize(y, PENDING_GRID) if y.is_float else y for y in made]
     live = [terminal(x) for x in inputs if x.const is None]
     preparer = Preparer(b.finish(live, map(terminal, rounded)), target)
-    preparer.b.only_8_bits = True
+    preparer.b.demands = Demands(whole=True, in_8_bits=True)
     return next((blocker.rule for blocker in preparer.run().blockers), None)

@@ -4,15 +4,19 @@ from nnconv.ir.graph import Graph
 from nnconv.lowering.boundary import peel_boundary
 from nnconv.lowering.expansions import (  # noqa: F401 - each registers its expansions
     arithmetic,
+    blocks,
     composites,
     convolution,
+    functions,
     integers,
+    masks,
     matmul,
     movement,
     ranks,
     recurrent,
     reductions,
     resize,
+    windows,
 )
 from nnconv.lowering.expansions.legalizer import expand_all
 from nnconv.lowering.target import Target

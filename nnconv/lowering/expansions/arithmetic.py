@@ -5,6 +5,7 @@ from math import ceil, inf, log2
 import numpy as np
 
 from nnconv.ir import ops
+from nnconv.ir.layers import ACTIVATIONS, fused_clip
 from nnconv.ir.types import Quant, broadcast_shapes
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
@@ -29,6 +30,15 @@ def hard_swish(b: Legalizer, x: Value) -> Value:
 @expands(ops.elu)
 def elu(b: Legalizer, x: Value, *, alpha: float) -> Value:
     return b.relu(x) + (b.exp(b.clip(x, high=0)) - 1) * alpha
+
+
+@expands(ops.prelu)
+def prelu_by_extremes(b: Legalizer, x: Value, slope: Value) -> Value | None:
+    if not b.takes(ops.maximum, x, x):
+        return None
+    if slope.const is not None and (slope.const <= 1).all():
+        return b.maximum(x, x * slope)
+    return b.relu(x) + b.minimum(x, 0) * slope
 
 
 @expands(ops.prelu)
@@ -67,6 +77,19 @@ def divide_by_constant(b: Legalizer, x: Value, y: Value) -> Value | None:
     )
     is_power_of_two = (np.abs(np.frexp(y.const)[0]) == 0.5).all()
     return x * (1 / y) if is_power_of_two or not is_cut else None
+
+
+@expands(ops.clip)
+def as_an_activation(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
+    """It needs no operation of its own, after one that only it reads."""
+    if (low, high) not in ACTIVATIONS:
+        return None
+    old = b.node.inputs[0].node
+    if not (old and fused_clip(b.graph, old) is b.node and x.node and x.node.op.takes_activation):
+        (x,) = b.record(ops.add, (x, b.const(0.0)), {}, [(x.shape, x.dtype)])
+    if not (x.node and x.node.op.takes_activation):
+        return None
+    return b.unjudged(ops.clip, x, low=low, high=high)
 
 
 @expands(ops.clip)

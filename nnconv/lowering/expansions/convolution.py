@@ -1,11 +1,15 @@
 """Bring convolutions into the forms that NNAPI has."""
 
+from collections.abc import Sequence
+from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import dilated
+from nnconv.ir.builder import NO_PADS
 from nnconv.ir.formulas.windows import with_holes
 from nnconv.ir.types import ImagePads, Pair
 from nnconv.ir.value import Value
@@ -13,6 +17,7 @@ from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands, normalizes
 
 _NONE = (0, 0)
+_MOST_TAPS = 64
 
 
 @expands(ops.conv)
@@ -69,6 +74,65 @@ def with_a_wider_filter(
     return b.conv(x, with_holes(b, weights, dilations), bias, **attrs)
 
 
+@expands(ops.conv)
+def as_dense(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    """Each window's pixels, side by side, are one row of a dense layer."""
+    filters, *kernel, depth = weights.shape
+    if depth != x.shape[3] or prod(kernel) > _MOST_TAPS:
+        return None
+    windows = b.concat(shifted_images(b, x, kernel, **attrs), axis=3)
+    return b.dense(windows, weights.reshape(filters, -1), bias)
+
+
+@expands(ops.conv)
+def in_bands(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    """A filter that is too large is cut into bands, whose results are added."""
+    axis = 1 if weights.shape[1] >= weights.shape[2] else 2
+    taps, spread = weights.shape[axis], attrs["dilations"][axis - 1]
+    if taps == 1:
+        return None
+    x, attrs = b.pad(x, [_NONE, *attrs["pads"], _NONE]), {**attrs, "pads": NO_PADS}
+    is_depthwise = weights.shape[3] == 1 < x.shape[3]
+    op = ops.depthwise_conv if is_depthwise else ops.conv
+
+    def band(start: int, size: int) -> tuple[Value, Value]:
+        end = min(start + size, taps)
+        part = weights.along(axis, slice(start, end))
+        image = x.along(axis, slice(start * spread, x.shape[axis] - (taps - end) * spread))
+        return image, part.transpose(3, 1, 2, 0) if is_depthwise else part
+
+    sizes = [-(-taps // count) for count in (2, 3, 4, 8, 16, 32, 64)]
+    size = next((n for n in sizes if b.takes(op, *band(0, n), bias, **attrs)), 0)
+    if not size:
+        return None
+    y, zeros = b.apply(op, *band(0, size), bias, **attrs), b.full(bias.shape, 0)
+    for start in range(size, taps, size):
+        y = y + b.apply(op, *band(start, size), zeros, **attrs)
+    return y
+
+
+@expands(ops.conv, in_float=True)
+def tap_by_tap(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    """A depthwise convolution as products of the shifted image, which needs no constant filter."""
+    filters, *kernel, depth = weights.shape
+    if depth != 1 or prod(kernel) > _MOST_TAPS:
+        return None
+    x, y = b.gather(x, np.arange(filters) // (filters // x.shape[3]), axis=3), bias
+    for tap, image in enumerate(shifted_images(b, x, kernel, **attrs)):
+        y = image * weights.reshape(filters, -1)[:, tap] + y
+    return y
+
+
+def shifted_images(
+    b: Legalizer, x: Value, kernel: Sequence[int], strides: Pair, pads: ImagePads, dilations: Pair
+) -> list[Value]:
+    """For each tap of a filter, the pixels that it meets."""
+    x, (down, across), extent = b.pad(x, [_NONE, *pads, _NONE]), strides, dilated(kernel, dilations)
+    rows, columns = (x.shape[1 + i] - extent[i] + 1 for i in (0, 1))
+    corners = product(*[range(0, n, step) for n, step in zip(extent, dilations, strict=True)])
+    return [x[:, top : top + rows : down, left : left + columns : across] for top, left in corners]
+
+
 @normalizes(ops.conv_transpose)
 def without_negative_crops(
     b: Legalizer, x: Value, weights: Value, bias: Value, *, strides: Pair, crops: ImagePads
@@ -100,3 +164,11 @@ def by_phases(
         y = y.reshape(batch * rows, columns, down, -1).transpose(0, 2, 1, 3)
         y = y.reshape(batch, rows * down, columns * across, filters)
     return b.pad(y, [_NONE, *np.negative(np.add(crops, added)).tolist(), _NONE])
+
+
+@expands(ops.depthwise_conv)
+def as_grouped(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    """For one that a pass made, so that it has the forms of any convolution."""
+    if b.node.op is ops.conv:
+        return None
+    return b.apply(ops.conv, x, weights.transpose(3, 1, 2, 0), bias, **attrs)

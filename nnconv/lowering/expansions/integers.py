@@ -32,7 +32,7 @@ for _op in (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.reduce_sum, ops.re
 
 @normalizes(ops.cast)
 def cast(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
-    if dtype == BOOL:
+    if dtype == BOOL and not fits:
         return b.not_equal(x, 0)
     if fits or not _is_narrow(dtype) or np.can_cast(x.dtype, dtype):
         return None

@@ -1,7 +1,8 @@
 """A builder that gives each node the first of its forms that the target takes whole."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from nnconv.errors import Refusal
 from nnconv.ir import ops
@@ -24,6 +25,14 @@ HIGHEST_RANK = 4
 _WITHOUT_RULES = frozenset({ops.reshape, ops.fake_quantize, ops.cast, ops.if_, ops.while_})
 
 
+class Demands(NamedTuple):
+    """What the form being tried asks of its nodes. `whole` leaves none of them to the CPU."""
+
+    whole: bool = False
+    in_8_bits: bool = False
+    only_reshapes: bool = False
+
+
 class Legalizer(Builder):
     """`node` is the one of the old `graph` that is being rebuilt.
 
@@ -36,7 +45,7 @@ class Legalizer(Builder):
         super().__init__(graph)
         self.graph, self.target, self.in_float = graph, target, in_float
         self.grids = downstream_grids(graph)
-        self.only_8_bits = False
+        self.demands = Demands()
         self._active: set[Form] = set()
         self._objections: dict[object, Violation | None] = {}
         self._hopeless: dict[object, Violation] = {}
@@ -57,7 +66,13 @@ class Legalizer(Builder):
             op, inputs, attrs, inferred if isinstance(inferred, list) else [inferred]
         )
         kinds = [True] if result else self._kinds(draft)
-        return any(not self._objection(draft, in_8_bits, result) for in_8_bits in kinds)
+        return any(
+            not self._objection(draft, self.target, in_8_bits, result) for in_8_bits in kinds
+        )
+
+    def unjudged(self, op: OpDef, *inputs: Value, **attrs: Any) -> Value:
+        """Add a node of its first input's type that will not be a call of its own."""
+        return super().record(op, inputs, attrs, [(inputs[0].shape, inputs[0].dtype)])[0]
 
     def record(
         self,
@@ -95,37 +110,51 @@ class Legalizer(Builder):
 
     def _expanded(self, draft: Draft) -> Value | Sequence[Value] | None:
         """None if the node is taken as it is."""
-        if self._hopeless and (known := self._hopeless.get((draft.key, self.only_8_bits))):
+        try:
+            return self._first_form(draft, self.target, self._kinds(draft))
+        except Violation:
+            if not self.target.drivers or self.demands.whole:
+                raise
+        # The emitter will leave to the CPU, or report, as little of it as has no form.
+        return self._first_form(draft, self.target.on_cpu, self._kinds(draft))
+
+    def _first_form(
+        self, draft: Draft, target: Target, kinds: Sequence[bool]
+    ) -> Value | Sequence[Value] | None:
+        demands, is_whole = self.demands, target is self.target
+        if self._hopeless and (known := self._hopeless.get((draft.key, demands, is_whole))):
             raise known
         fault = Violation("its input is not quantized")
-        for in_8_bits in self._kinds(draft):
-            if (refusal := self._objection(draft, in_8_bits)) is None:
+        for in_8_bits in kinds:
+            if (refusal := self._objection(draft, target, in_8_bits)) is None:
                 return None
             fault = refusal
-            for form, in_float in EXPANSIONS.get(draft.op, ()):
-                if form in self._active or (in_float and in_8_bits):
+            for form, in_float, only_reshapes in EXPANSIONS.get(draft.op, ()):
+                is_barred = (in_float and in_8_bits) or (demands.only_reshapes > only_reshapes)
+                if is_barred or form in self._active:
                     continue
                 try:
-                    if (made := self._tried(form, draft, in_8_bits)) is not None:
+                    inner = Demands(is_whole, demands.in_8_bits or in_8_bits, only_reshapes)
+                    if (made := self._tried(form, draft, inner)) is not None:
                         return made
-                except Violation as inner:
-                    fault = inner if isinstance(fault, NoCall) else fault
-        self._hopeless[draft.key, self.only_8_bits] = fault
+                except Violation as inside:
+                    fault = inside if isinstance(fault, NoCall) else fault
+        self._hopeless[draft.key, demands, is_whole] = fault
         raise fault
 
-    def _tried(self, form: Form, draft: Draft, in_8_bits: bool) -> Value | Sequence[Value] | None:
-        before, self.only_8_bits = self.only_8_bits, self.only_8_bits or in_8_bits
+    def _tried(self, form: Form, draft: Draft, demands: Demands) -> Value | Sequence[Value] | None:
+        outer, self.demands = self.demands, demands
         self._active.add(form)  # forms lead to each other, so none may lead back to itself
         try:
             return form(self, *draft.inputs, **draft.attrs)
         finally:
             self._active.remove(form)
-            self.only_8_bits = before
+            self.demands = outer
 
     def _kinds(self, draft: Draft) -> list[bool]:
         """Whether to try it in 8 bits, in a wider type, or in one and then the other."""
         op, inputs, attrs = draft.op, draft.inputs, draft.attrs
-        if not (self.grids or self.target.quantizing or inputs[0].quant or self.only_8_bits):
+        if not (self.grids or self.target.quantizing or inputs[0].quant or self.demands.in_8_bits):
             return [False]
         data = data_of(op, inputs)
         if not data[0].is_float:
@@ -137,7 +166,9 @@ class Legalizer(Builder):
             may = bool(self.rounded_to or needs_no_grid)
         else:
             may = bool(self.rounded_to) and passes_grid_back(op)
-        return [True] * (may and not self.in_float(self.node)) + [False] * (not self.only_8_bits)
+        return [True] * (may and not self.in_float(self.node)) + [False] * (
+            not self.demands.in_8_bits
+        )
 
     def _draft(
         self,
@@ -151,11 +182,11 @@ class Legalizer(Builder):
         return Draft(op, tuple(inputs), attrs, results, unused)
 
     def _objection(
-        self, draft: Draft, in_8_bits: bool, result: Quant | None = None
+        self, draft: Draft, target: Target, in_8_bits: bool, result: Quant | None = None
     ) -> Violation | None:
-        key = draft.key, in_8_bits, result
+        key = draft.key, target is self.target, in_8_bits, result
         if key not in self._objections:
-            self._objections[key] = objection(draft, self.target, in_8_bits, result)
+            self._objections[key] = objection(draft, target, in_8_bits, result)
         return self._objections[key]
 
 
@@ -172,7 +203,7 @@ class Expander(Rewriter):
         super().__init__(graph, Legalizer(graph, target, in_float))
 
     def rewrite_body(self, body: Graph) -> Graph:
-        return expand_all(body, self.b.target)
+        return expand_all(body, replace(self.b.target, in_body=True))
 
     def visit(self, node: Node) -> None:
         self.b.begin(node)

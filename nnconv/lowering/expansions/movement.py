@@ -1,6 +1,7 @@
 """Ways of moving elements that the target lacks."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from nnconv.ir import ops
 from nnconv.ir.axes import around
 from nnconv.ir.recorder import check_constant_size
-from nnconv.ir.types import I32, Array, Pair, Shape
+from nnconv.ir.types import I32, Array, Pair, Shape, broadcasts
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands, normalizes
@@ -16,7 +17,7 @@ from nnconv.lowering.target import INT
 from nnconv.spec.enums import Op
 
 _MOST_LOOKUPS = 2**20
-_MOST_PARTS = 64
+_FEW_PARTS, _MOST_PARTS = 8, 64
 
 
 def take(b: Legalizer, x: Value, indices: Array, axis: int) -> Value:
@@ -61,6 +62,24 @@ def integers_by_lookup(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Va
 
 
 @expands(ops.slice_)
+def reverse_by_lookup(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value | None:
+    backward = [axis for axis, picked in enumerate(ranges) if picked.step < 0]
+    return _gathered(b, x, ranges, backward) if b.target.has(Op.GATHER) else None
+
+
+@expands(ops.slice_)
+def axis_by_axis(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value | None:
+    """Each cut falls on an inner axis, which is no batch to a driver."""
+    for axis, picked in enumerate(ranges):
+        outer, size, inner = around(x.shape, axis)
+        rows, cuts = x.reshape(outer, size, inner), (range(outer), picked, range(inner))
+        if picked != range(size) and not b.takes(ops.slice_, rows, ranges=cuts):
+            return None
+        x = b.slice(rows, cuts).reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
+    return x
+
+
+@expands(ops.slice_)
 def slice_by_lookup(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value | None:
     return _gathered(b, x, ranges, [i for i, r in enumerate(ranges) if r != range(x.shape[i])])
 
@@ -72,6 +91,21 @@ def _gathered(b: Legalizer, x: Value, ranges: Sequence[range], gathered: list[in
     for axis in gathered:
         check_constant_size([len(ranges[axis])])
         x = take(b, x, np.array(ranges[axis]), axis)
+    return x
+
+
+@expands(ops.transpose)
+def by_swaps(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
+    """Each axis is brought forward by a transpose that leaves axis 0 alone."""
+    order, sizes = list(range(x.rank)), x.shape
+    for place, axis in enumerate(axes):
+        at, shape = order.index(axis), [sizes[each] for each in order]
+        if at != place:
+            x = x.reshape(prod(shape[:place]), prod(shape[place:at]), shape[at], -1)
+            if not b.takes(ops.transpose, x, axes=(0, 2, 1, 3)):
+                return None
+            x = x.transpose(0, 2, 1, 3)
+            order.insert(place, order.pop(at))
     return x
 
 
@@ -116,6 +150,14 @@ def gather_by_slices(b: Legalizer, x: Value, indices: Value, *, axis: int) -> Va
     return b.concat([x.along(axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
 
 
+@expands(ops.tile, in_float=True)
+def times_ones(b: Legalizer, x: Value, *, repeats: Shape) -> Value | None:
+    shape = tuple([n * count for n, count in zip(x.shape, repeats, strict=True)])
+    if not x.is_float or not broadcasts(x.shape, shape) or sum(repeats) <= _FEW_PARTS:
+        return None
+    return b.record(ops.mul, (x, b.full(repeats, 1)), {}, [(shape, x.dtype)])[0]
+
+
 @expands(ops.tile)
 def tile(b: Legalizer, x: Value, *, repeats: Shape) -> Value:
     for axis, count in enumerate(repeats):
@@ -131,3 +173,15 @@ def tile(b: Legalizer, x: Value, *, repeats: Shape) -> Value:
 def channel_shuffle(b: Legalizer, x: Value, *, groups: int, axis: int) -> Value:
     outer, _, inner = around(x.shape, axis)
     return x.reshape(outer, groups, -1, inner).transpose(0, 2, 1, 3)
+
+
+@expands(ops.concat, in_float=True)
+def sum_of_padded(b: Legalizer, *parts: Value, axis: int) -> Value | None:
+    if not parts[0].is_float or len(parts) > _MOST_PARTS:
+        return None
+    sizes, padded = [part.shape[axis] for part in parts], []
+    for place, part in enumerate(parts):
+        pads = [(0, 0)] * part.rank
+        pads[axis] = (sum(sizes[:place]), sum(sizes[place + 1 :]))
+        padded.append(b.pad(part, pads))
+    return sum(padded[1:], padded[0])

@@ -1,5 +1,6 @@
-"""Bring ranks down to 4 by merging axes. The reshapes between such nodes cancel."""
+"""Merge axes, or add some, to reach a rank that is taken. Reshapes between such nodes cancel."""
 
+from functools import partial
 from typing import Any
 
 from nnconv.ir import ops
@@ -8,7 +9,7 @@ from nnconv.ir.graph import OpDef
 from nnconv.ir.types import Shape, broadcast_shapes, inverse, with_rank
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import HIGHEST_RANK, Legalizer
-from nnconv.lowering.expansions.registry import reduces_rank
+from nnconv.lowering.expansions.registry import RANK_REDUCTIONS, expands, reduces_rank
 
 _ELEMENTWISE = [op for op in vars(ops).values() if isinstance(op, OpDef) and op.elementwise]
 
@@ -49,23 +50,24 @@ def transpose(b: Legalizer, _: OpDef, x: Value, *, axes: Shape) -> Value:
     return x.transpose(*step).transpose(*[inverse(step)[axis] for axis in wanted])
 
 
+def _idle(op: OpDef, size: int) -> object:
+    """The entry that leaves an axis as it is."""
+    return {ops.slice_: range(size), ops.pad: (0, 0), ops.tile: 1}[op]
+
+
 @reduces_rank(*ops.PER_AXIS)
 def per_axis(b: Legalizer, op: OpDef, x: Value, **attrs: Any) -> Value:
     name = ops.PER_AXIS[op]
-
-    def idle(size: int) -> object:
-        return {ops.slice_: range(size), ops.pad: (0, 0), ops.tile: 1}[op]
-
     steps = attrs[name]
-    busy = [axis for axis, size in enumerate(x.shape) if steps[axis] != idle(size)]
+    busy = [axis for axis, size in enumerate(x.shape) if steps[axis] != _idle(op, size)]
     runs = runs_of([i if i in busy else None if n == 1 else -1 for i, n in enumerate(x.shape)])
     if len(runs) <= HIGHEST_RANK:
         x = x.reshape(*merged(x.shape, runs))
         sized = zip(runs, x.shape, strict=True)
-        flat = tuple([steps[run[0]] if run[0] in busy else idle(n) for run, n in sized])
+        flat = tuple([steps[run[0]] if run[0] in busy else _idle(op, n) for run, n in sized])
         return b.apply(op, x, **{**attrs, name: flat})
     for axis in busy:
-        alone = tuple([steps[i] if i == axis else idle(n) for i, n in enumerate(x.shape)])
+        alone = tuple([steps[i] if i == axis else _idle(op, n) for i, n in enumerate(x.shape)])
         x = b.apply(op, x, **{**attrs, name: alone})
     return x
 
@@ -96,3 +98,29 @@ def reduction(b: Legalizer, op: OpDef, x: Value, *, axes: Shape) -> Value:
     for axis in chosen:
         x = b.apply(op, x, axes=(axis,))
     return x
+
+
+def _with_leading_axes(op: OpDef, b: Legalizer, *inputs: Value, **attrs: Any) -> Value | None:
+    """Drivers take axis 0 for the batch, and some will neither move nor cut it."""
+    added = HIGHEST_RANK - max([x.rank for x in inputs])
+    if added <= 0:
+        return None
+    if op is ops.transpose:
+        attrs["axes"] = (*range(added), *[axis + added for axis in attrs["axes"]])
+    elif "axes" in attrs:
+        attrs["axes"] = tuple([axis + added for axis in attrs["axes"]])
+    elif "axis" in attrs:
+        attrs["axis"] += added
+    elif op in ops.PER_AXIS:
+        attrs[ops.PER_AXIS[op]] = (*[_idle(op, 1)] * added, *attrs[ops.PER_AXIS[op]])
+    return b.apply(op, *[x.reshape(*with_rank(x.shape, HIGHEST_RANK)) for x in inputs], **attrs)
+
+
+def _with_fewest_axes(op: OpDef, b: Legalizer, *inputs: Value, **attrs: Any) -> Any:
+    return None if "factor" in attrs else RANK_REDUCTIONS[op](b, op, *inputs, **attrs)
+
+
+for _op in RANK_REDUCTIONS:
+    if _op not in (ops.gather, ops.top_k, ops.dense):
+        expands(_op, only_reshapes=True)(partial(_with_leading_axes, _op))
+    expands(_op, only_reshapes=True)(partial(_with_fewest_axes, _op))

@@ -100,3 +100,13 @@ def rnn(
         hidden = b.clip(step + b.dense(hidden, recurrent), low, high)
         outputs.append(hidden)
     return b.concat(outputs, axis=0)
+
+
+@expands(ops.svdf, in_float=True)
+def svdf(
+    b: Legalizer, x: Value, features: Value, times: Value, bias: Value, state: Value
+) -> list[Value]:
+    past, latest = state.reshape(-1, *times.shape)[..., :-1], b.dense(x, features)[..., None]
+    memory = b.concat([past, latest], axis=2)
+    y = b.sum((memory * times).reshape(x.shape[0], bias.size, -1), axes=2, keepdims=False) + bias
+    return [y, b.pad(memory[..., 1:], [(0, 0), (0, 0), (0, 1)])]

@@ -7,7 +7,7 @@ from math import prod
 from nnconv.ir import ops
 from nnconv.ir.axes import runs_of
 from nnconv.ir.graph import OpDef
-from nnconv.ir.types import Shape
+from nnconv.ir.types import I32, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands, normalizes
@@ -39,9 +39,40 @@ def mean(b: Legalizer, x: Value, *, axes: Shape) -> Value:
     return _pooled(b.average_pool, x, axes)
 
 
+@expands(ops.reduce_mean, in_float=True)
+def mean_by_sum(b: Legalizer, x: Value, *, axes: Shape) -> Value:
+    return b.sum(x, axes) * (1 / prod(x.shape[axis] for axis in axes))
+
+
 @expands(ops.reduce_sum, in_float=True)
-def total(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
-    return b.mean(x, axes) * prod(x.shape[axis] for axis in axes) if x.is_float else None
+def sum_by_mean(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
+    """Not for whole numbers, which a division would leave inexact."""
+    if not x.is_float or x.unreshaped().made_by(ops.cast):
+        return None
+    return b.mean(x, axes) * prod(x.shape[axis] for axis in axes)
+
+
+@expands(ops.reduce_sum, in_float=True)
+def sum_by_dense(b: Legalizer, x: Value, *, axes: Shape) -> Value | None:
+    if not x.is_float:
+        return None
+    rows = _in_rows(x, axes)
+    return b.dense(rows, b.full((1, rows.shape[1]), 1))
+
+
+@expands(ops.reduce_prod, in_float=True)
+def product_by_halves(b: Legalizer, x: Value, *, axes: Shape) -> Value:
+    rows = _in_rows(x, axes)
+    while (count := rows.shape[1]) > 1:
+        half = count // 2
+        rows = b.concat([rows[:, :half] * rows[:, -half:], rows[:, half : count - half]], axis=1)
+    return rows
+
+
+def _in_rows(x: Value, axes: Shape) -> Value:
+    """A matrix with a row for each element of the result."""
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    return x.transpose(*kept, *axes).reshape(-1, prod(x.shape[axis] for axis in axes))
 
 
 @expands(ops.reduce_max)
@@ -67,9 +98,10 @@ expands(ops.l2_normalize)(partial(_on_last_axis, ops.l2_normalize))
 @normalizes(ops.top_k)
 def top_k(b: Legalizer, x: Value, *, k: int, last_first: bool = False) -> list[Value] | None:
     """Of equal elements, TOPK_V2 puts the last first; the source formats do the opposite."""
-    if last_first or not b.graph.is_used(b.node.outputs[1]):
-        return None
+    is_indexed = b.node.op is not ops.top_k or b.graph.is_used(b.node.outputs[1])
     if k == 1:
-        return [b.max(x, -1), b.argmax(x, -1)]
+        return [b.max(x, -1), b.argmax(x, -1) if is_indexed else b.full((*x.shape[:-1], 1), 0, I32)]
+    if last_first or not is_indexed:
+        return None
     values, indices = b.apply_all(ops.top_k, (x[..., ::-1],), {"k": k, "last_first": True})
     return [values, x.shape[-1] - 1 - indices]

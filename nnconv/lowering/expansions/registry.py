@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Form)
 class Expansion(NamedTuple):
     form: Form
     in_float: bool
+    only_reshapes: bool
 
 
 NORMALIZATIONS: dict[OpDef, list[Form]] = defaultdict(list)
@@ -33,15 +34,19 @@ def normalizes(*ops: OpDef) -> Callable[[Function], Function]:
     return register
 
 
-def expands(*ops: OpDef, in_float: bool = False) -> Callable[[Function], Function]:
+def expands(
+    *ops: OpDef, in_float: bool = False, only_reshapes: bool = False
+) -> Callable[[Function], Function]:
     """A form for a node whose calls are refused. They are tried in the order of definition.
 
-    One that is `in_float` is not worth taking only to stay in 8 bits.
+    One that is `in_float` is not worth taking only to stay in 8 bits. Those that `only_reshapes`
+    come first, and their nodes must be taken as they are or by another of them.
     """
 
     def register(form: Function) -> Function:
         for op in ops:
-            EXPANSIONS[op].append(Expansion(form, in_float))
+            EXPANSIONS[op].append(Expansion(form, in_float, only_reshapes))
+            EXPANSIONS[op].sort(key=lambda expansion: not expansion.only_reshapes)
         return form
 
     return register

@@ -7,15 +7,27 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import around
-from nnconv.ir.types import F32, I32, Array
+from nnconv.ir.types import F32, Array
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands
 from nnconv.lowering.resize_forms import same_places
+from nnconv.spec.enums import Op
 
 Places = Sequence[float]
 _MOST_OVERSAMPLING = 4.5  # half-pixel enlargement by a whole factor needs 4
 _FINEST_DIVISION = 128
+_MOST_COPIES = 8
+
+
+@expands(ops.resize_nearest)
+def copies_to_space(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value | None:
+    """Enlarging by a whole factor spreads copies of each pixel over a block."""
+    times = len(rows) // x.shape[1]
+    repeats = [np.arange(size).repeat(times) for size in x.shape[1:3]]
+    if times > _MOST_COPIES or not all(map(np.array_equal, (rows, columns), repeats)):
+        return None
+    return b.depth_to_space(b.concat([x] * times**2, axis=3), times) if x.is_float else None
 
 
 @expands(ops.resize_nearest)
@@ -24,7 +36,7 @@ def nearest(b: Legalizer, x: Value, *, rows: Places, columns: Places) -> Value:
         at, (outer, size, inner) = np.array(places, int), around(x.shape, axis)
         times = len(at) // size
         is_repeat = np.array_equal(at, np.arange(size).repeat(times))
-        if is_repeat and not b.takes(ops.gather, x, b.const(at, I32), axis=axis):
+        if is_repeat and not b.target.has(Op.GATHER):
             copies = b.tile(x.reshape(outer, size, 1, inner), (1, 1, times, 1))
             x = copies.reshape(*x.shape[:axis], -1, *x.shape[axis + 1 :])
         else:
