@@ -48,7 +48,7 @@ def cameras_for(graph: Graph, options: CameraOptions) -> dict[str, Camera]:
     cameras = {}
     for terminal in graph.inputs:
         holds_pixels = terminal.dtype.kind == "f" or terminal.dtype.char in "bB"
-        if holds_pixels and (image := as_image(terminal.value.shape)):
+        if holds_pixels and not terminal.is_hidden and (image := as_image(terminal.value.shape)):
             shape, channels = image[0], image[0][3]
             given.apply(np.zeros(channels))  # it checks the number of values
             pair = (given.mean or 0, given.std or 1) if given.rescales else _own(terminal, channels)
@@ -107,7 +107,8 @@ def calibration_samples(
     data: Any, inputs: Sequence[Terminal], cameras: Mapping[str, Camera]
 ) -> Iterator[Sample] | None:
     """Data for the source's `inputs`, or pixels for its cameras, as the program takes it."""
-    return None if data is None else _samples(data, list(map(_port, inputs)), cameras)
+    ports = [_port(terminal) for terminal in inputs if not terminal.is_hidden]
+    return None if data is None else _samples(data, ports, cameras)
 
 
 def _samples(data: Any, ports: list[Port], cameras: Mapping[str, Camera]) -> Iterator[Sample]:

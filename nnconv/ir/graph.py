@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import networkx as nx
 
@@ -41,6 +41,10 @@ class Terminal(NamedTuple):
     Once the boundary is peeled off, `moves` lead from an input's array to `value`, or from `value`
     to an output's array, and a float `value` may stand for the codes of `quant`. `normalization`
     is the mean and the standard deviation by which the source says that pixels become this input.
+
+    An input may be `noise`, and an output a count with a `bound` that a run must not exceed. The
+    caller sees neither. `trims` has an axis and the number of a count for each axis of an output
+    whose size depends on the data.
     """
 
     name: str
@@ -49,6 +53,13 @@ class Terminal(NamedTuple):
     quant: Quant | None = None
     moves: tuple[Move, ...] = ()
     normalization: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    noise: Literal["normal", "uniform"] | None = None
+    bound: int | None = None
+    trims: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.noise is not None or self.bound is not None
 
 
 class StateVariable(NamedTuple):

@@ -15,12 +15,14 @@ from nnconv.ir.types import inverse
 def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
     """Each named output feeds its input on the next run. The state starts at the real number 0."""
     inputs = {terminal.name: terminal for terminal in graph.inputs}
-    outputs = {terminal.name: terminal for terminal in graph.outputs}
+    outputs = {terminal.name: terminal for terminal in graph.outputs if not terminal.is_hidden}
     states = list(graph.states)
     for output_name, input_name in ties.items():
         if input_name not in inputs:
             raise InputError(f"state: two outputs feed the input {input_name!r}")
         source, sink = outputs.pop(output_name), inputs.pop(input_name)
+        if source.trims:
+            raise InputError(f"state: the size of {output_name!r} depends on the data")
         found = [f"{end.dtype}{list(end.value.shape)}" for end in (source, sink)]
         if found[0] != found[1]:
             raise InputError(
@@ -32,8 +34,12 @@ def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
         states.append(StateVariable(input_name, sink.value, source.value, initial, *declared))
     if not outputs:
         raise InputError("state: every output is tied, so a run would give nothing")
+    counts = [terminal for terminal in graph.outputs if terminal.is_hidden]
     return replace(
-        graph, inputs=tuple(inputs.values()), outputs=tuple(outputs.values()), states=tuple(states)
+        graph,
+        inputs=tuple(inputs.values()),
+        outputs=(*outputs.values(), *counts),
+        states=tuple(states),
     )
 
 

@@ -34,7 +34,7 @@ class Notice(NamedTuple):
     """Something that the user should know of a conversion, and the layers that it concerns.
 
     Kinds: "shape", "hybrid", "quantization", "float" (left unquantized), "approximation",
-    "integer", "metadata", "entry" and "driver".
+    "integer", "metadata", "entry", "driver", "noise" and "bound".
     """
 
     kind: str
