@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nnconv.cli import flags, session_flags, values
+from nnconv.cli.entries import trials_of
 from nnconv.cli.loading import load_program
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 from nnconv.progress import Progress
@@ -55,6 +56,7 @@ def deploy(
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs to time.")] = 20,
     tolerance: flags.Tolerance = None,
     as_json: flags.Json = False,
+    entry: session_flags.Entry = None,
     driver: Annotated[
         str | None,
         typer.Option(
@@ -69,15 +71,14 @@ def deploy(
 ) -> None:
     """Try a program on each NNAPI device of a phone, or write a project around it.
 
-    Without --input, it runs on generated values.
+    Without --input, it runs on generated values, and tries each entry.
     """
-    if project is not None and (serial or runner or inputs or device or driver):
+    if project is not None and (serial or runner or inputs or device or driver or entry):
         raise values.wrong("--project", "it uses no phone, and so no flag for one")
     if force and project is None:
         raise values.wrong("--force", "it needs --project")
     if project is not None:
         return _write_project(load_program(program), project, force)
-    from nnconv.data.generated import generate_inputs
     from nnconv.data.samples import SampleFiles
     from nnconv.deploy.phone import connect
     from nnconv.reports.phone import trial_text
@@ -86,28 +87,36 @@ def deploy(
     loaded = load_program(program)
     mending = _mending(driver, device, library) if driver else None
     files = SampleFiles(inputs or (), values.normalization(mean, std, bgr))
-    sample = files.read_one(loaded.inputs) if inputs else generate_inputs(loaded)
+    samples = trials_of(loaded, entry, files if inputs else None)
+    summaries, texts = {}, []
     with progress_line() as progress, connect(serial, runner) as phone:
-        trial = try_on_phone(
-            phone,
-            loaded,
-            sample,
-            runs=runs,
-            tolerance=tolerance,
-            progress=progress,
-            library=library,
-            device=device,
-            preference=preference,
-            loop_timeout=loop_timeout,
-            relax_float16=relax_float16,
-        )
+        for each, sample in samples:
+            trial = try_on_phone(
+                phone,
+                each,
+                sample,
+                runs=runs,
+                tolerance=tolerance,
+                progress=progress,
+                library=library,
+                device=device,
+                preference=preference,
+                loop_timeout=loop_timeout,
+                relax_float16=relax_float16,
+            )
+            summaries[each.name] = trial.summary()
+            texts.append(f"Entry {each.name!r} on " * bool(loaded.others) + trial_text(trial))
         findings = mending(phone, loaded, progress) if mending else None
+    ok = all(summary["ok"] for summary in summaries.values())
     if as_json:
-        print_json(trial.summary() | ({} if findings is None else {"profile": findings}))
+        report = {**next(iter(summaries.values())), "ok": ok}
+        report |= values.given(entries=summaries if loaded.others else None, profile=findings)
+        print_json(report)
     else:
-        lines = [] if findings is None else ["", f"{driver}:", *(findings or ["nothing to add"])]
-        print_text("\n".join([trial_text(trial), *lines]))
-    raise typer.Exit(0 if trial.ok else 1)
+        if findings is not None:
+            texts.append("\n".join([f"{driver}:", *(findings or ["nothing to add"])]))
+        print_text("\n\n".join(texts))
+    raise typer.Exit(0 if ok else 1)
 
 
 def _mending(

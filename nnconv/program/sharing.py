@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnconv.program.model import Program
+from nnconv.program.packed import Packed
 from nnconv.spec.graph import Array, Model, Operand
 
 _SAMPLED = 16
@@ -28,11 +29,24 @@ class WeightPool:
                 if value is not None and (first := self._first(value)) is not value:
                     values[operand] = first
         fed = tuple(map(self._first, program.constant_inputs))
-        return with_values(replace(program, constant_inputs=fed), values)
+        packed = {operand: self._packed(each) for operand, each in program.packed.items()}
+        return with_values(replace(program, constant_inputs=fed, packed=packed), values)
+
+    def _packed(self, packed: Packed) -> Packed:
+        codes, scales, zero_points, levels = (
+            numbers and numbers._replace(content=self._first(numbers.content))
+            for numbers in packed.arrays
+        )
+        assert codes
+        return packed._replace(codes=codes, scales=scales, zero_points=zero_points, levels=levels)
 
     def _first(self, value: Array) -> Array:
         if value.nbytes < self._least_bytes:
             return value
+        if value.dtype == np.uint8 and value.ndim > 1 and value.flags.c_contiguous:
+            # One entry may look rows up in the very codes that another has packed.
+            flat = value.reshape(-1)
+            return value if (first := self._first(flat)) is flat else first.reshape(value.shape)
         sample = value.flat[np.linspace(0, value.size - 1, _SAMPLED, dtype=int)]
         alike = self._known[value.shape, value.dtype, sample.tobytes()]
         bits = f"u{value.itemsize}"  # NaN equals itself, and -0 does not equal 0

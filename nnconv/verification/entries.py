@@ -67,11 +67,10 @@ def _with_an_output(entry: Program) -> Program:
     model, first = entry.model, len(entry.operand_outputs)
     results = [model.outputs[first + numbers[name]] for name in ties.values()]
     ports = [state_ports(entry.states[numbers[name]])[1] for name in ties.values()]
-    states = model.inputs[len(entry.operand_inputs) :]
-    kept = len(entry.operand_inputs), len(entry.operand_inputs) + len(entry.states)
+    taken, kept = len(entry.operand_inputs), len(entry.operand_inputs) + len(entry.states)
     model = replace(
         model,
-        inputs=(*model.inputs[: kept[0]], *model.inputs[kept[1] :], *states[: len(entry.states)]),
+        inputs=(*model.inputs[:taken], *model.inputs[kept:], *model.inputs[taken:kept]),
         outputs=(*results, *model.outputs[:first]),
     )
     return replace(
@@ -85,7 +84,7 @@ def _with_an_output(entry: Program) -> Program:
             **entry.options,
             "state": {},
             "outputs": list(ties),
-            "constants": {**entry.options.get("constants", {}), **dict.fromkeys(ties.values(), 0)},
+            "unwritten_state": [state.name for state in entry.states],
         },
     )
 

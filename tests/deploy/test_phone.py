@@ -25,7 +25,7 @@ from tests.conftest import need_program
 from tests.deploy.daemon import Daemon
 from tests.deploy.tools import succeed
 from tests.drivers.profiles import only, written
-from tests.program import samples
+from tests.program import samples, samples_2
 from tests.program.samples import AWKWARD_NAME
 
 
@@ -298,3 +298,26 @@ def test_a_profile_is_probed_over_adb_and_mended_by_a_program(plug, command, sav
     assert status == 0 and "narrowed RELU" in output
     assert load_driver(mine).operations[Op.RELU].max_rank == 1
     assert command("deploy", saved(relu(tmp_path)), "--driver", "armnn")[0] == 2
+
+
+def test_entries_sizes_and_noise_reach_the_phone(plug, runner, host_library):
+    program, gain = samples_2.everything(), {"gain": np.float32([2])}
+    feeds = {"x": samples_2.X}, gain, samples_2.cut_inputs(2, 1), gain
+    plug(host_library)
+    with connect(runner=runner) as phone:
+        sessions = phone.session(program, seed=5), nnconv.Session(program, seed=5)
+        for feed in feeds:
+            there, here = ({k: v.tolist() for k, v in s.run(feed).items()} for s in sessions)
+            assert there == here
+
+
+def test_deploy_tries_an_entry_on_several_devices(plug, command, saved, host_library):
+    plug(host_library)
+    pair = samples_2.adding("pair", batch=2).first_entry
+    path = saved(replace(samples_2.adding(), others=(pair,)))
+    flags = "--device", "nnconv-xnnpack", "--device", "nnconv-reference", "--runs", 1, "--json"
+    status, output, _ = command("deploy", path, *flags, "--entry", "pair")
+    (tried,) = json.loads(output)["entries"].values()
+    assert status == 0
+    assert tried["devices"][-1]["among"] == ["nnconv-xnnpack", "nnconv-reference"]
+    assert tried["devices"][-1]["errors"]["y"] < 1e-6
