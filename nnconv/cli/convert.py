@@ -40,6 +40,12 @@ def convert(
     outputs: flags.CutOutputs = None,
     states: flags.States = None,
     signature: flags.Signature = None,
+    bounds: Annotated[
+        list[str] | None,
+        flags.repeated(
+            "--bound", metavar="TENSOR=N", help="The greatest size, where it depends on the data."
+        ),
+    ] = None,
     quantize: Annotated[
         str | None, typer.Option(metavar="TYPE", help="uint8, int8 or float16.")
     ] = None,
@@ -105,6 +111,7 @@ def convert(
         model, input_shapes, dims, constants, inputs, outputs, states, signature
     )
     carried = values.by_name("--metadata", metadata, Path, "vocabulary=vocab.txt")
+    limits = values.by_name("--bound", bounds, int, "frames=400")
     renamed = values.name_pairs("--rename-output", rename_outputs)
     if (mean or std or bgr) and not (camera or calibration):
         raise values.wrong("--mean, --std, --bgr", "they need --camera, or images as --calibration")
@@ -134,6 +141,7 @@ def convert(
     options |= values.given(
         driver=drivers or None,
         allow_cpu=allow_cpu or None,
+        bounds=limits or None,
         quantize=quantize and quantize.lower(),
         calibration=files,
         keep_float=keep_float,

@@ -34,6 +34,7 @@ def convert(
     outputs: Sequence[str] | None = None,
     state: Mapping[str, str] | None = None,
     signature: str | None = None,
+    bounds: Mapping[str, int] | None = None,
     custom_ops: Mapping[str, Callable[..., Any]] | None = None,
     quantize: str | None = None,
     calibration: Any = None,
@@ -68,6 +69,7 @@ def convert(
         inputs: Tensors at which to cut the graph's front, and `outputs` its back.
         state: Outputs that feed inputs on the next run, as {output: input}.
         signature: Which of a TFLite model's signatures to convert.
+        bounds: The greatest size of tensors whose size depends on the data, by their names.
         custom_ops: Formulas `f(builder, *inputs, **attributes)` by operator name.
         quantize: "uint8", "int8" or "float16".
         calibration: Typical inputs: a DataLoader, an iterable of {name: array}, or a path.
@@ -100,6 +102,7 @@ def convert(
             outputs=_names(outputs),
             signature=signature,
             custom_ops=custom_ops or {},
+            bounds=bounds or {},
         ),
         ports=PortOptions(
             state=state or {},

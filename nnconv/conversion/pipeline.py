@@ -57,8 +57,10 @@ def compile_model(
 def _tied(graph: Graph, state: Mapping[str, str]) -> Graph:
     if not state or graph.blockers:
         return graph
-    require_known(state, [t.name for t in graph.outputs], "state", "output")
-    require_known(state.values(), [t.name for t in graph.inputs], "state", "input")
+    require_known(state, [t.name for t in graph.outputs if not t.is_hidden], "state", "output")
+    require_known(
+        state.values(), [t.name for t in graph.inputs if not t.is_hidden], "state", "input"
+    )
     return run_pass(tie_state, graph, state)
 
 

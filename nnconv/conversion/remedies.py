@@ -49,7 +49,7 @@ def _cut_before(graph: Graph, refused: set[str]) -> str:
     for node in graph.nodes:
         if node.origin.name in refused or not lost.isdisjoint(node.inputs):
             lost.update(node.outputs)
-    wanted = {terminal.value for terminal in graph.outputs}
+    wanted = {terminal.value for terminal in graph.outputs if not terminal.is_hidden}
     names = []
     for node in reversed(graph.nodes):
         for value in wanted.intersection(node.outputs):

@@ -44,6 +44,14 @@ class ImportOptions:
     signatures: Sequence[str] = ()
     member: str | None = None
     require: Callable[[Iterable[str], Collection[str], str, str], None] = require_known
+    bounds: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.bounds, Mapping):
+            raise InputError(f"bounds must be a dict of sizes by tensor name, not {self.bounds!r}")
+        for name, size in self.bounds.items():
+            if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
+                raise InputError(f"bounds: that of {name!r} must be 1 or more, not {size!r}")
 
     def check_names(self, inputs: Collection[str], symbols: Collection[str]) -> None:
         self.require(self.input_shapes, inputs, "input_shapes", "input")
@@ -71,20 +79,24 @@ def declare_input(
             shape = _given_shape(name, options.input_shapes[name], declared, resizable)
         else:
             shape = _default_shape(b, name, declared, options.dims)
-        if 0 in shape:
-            raise Refusal("an input cannot be empty", f"shape {list(shape)}", _sizing(name, shape))
-        return b.input(shape, dtype)
+        return b.full(shape, 0, dtype) if 0 in shape else b.input(shape, dtype)
     except Refusal as refusal:
         b.diagnostics.blockers.append(Blocker(name, "input", *refusal.args))
         return None
 
 
+def port_value(b: Builder, options: ImportOptions, name: str, declared: Value) -> Value | None:
+    """What stands for the input at the boundary. An empty one is a constant within the graph."""
+    if name in options.constants:
+        return None
+    return declared if declared.size else b.input(declared.shape, declared.dtype)
+
+
 def _given_shape(
     name: str, given: Sequence[int], declared: DeclaredShape, resizable: bool
 ) -> Shape:
-    if not all(isinstance(n, int | np.integer) and n > 0 for n in given):
-        hint = "; give an empty input as an array with constants=" if 0 in given else ""
-        raise InputError(f"input_shapes: the sizes of {name!r} must be positive, not {given}{hint}")
+    if not all(isinstance(n, int | np.integer) and n >= 0 for n in given):
+        raise InputError(f"input_shapes: the sizes of {name!r} must be 0 or more, not {given}")
     shape = tuple(map(int, given))
     if declared is not None and not _fits(shape, [None] * len(declared) if resizable else declared):
         raise InputError(f"input_shapes: {name!r} has shape {_text(declared)}, not {list(shape)}")
@@ -99,7 +111,7 @@ def _default_shape(
         raise Refusal(rule, "its rank is unknown", _sizing(name, ["..."]))
     sizes = [dims.get(n, n) if isinstance(n, str) else n for n in declared]
     if any(isinstance(n, int) and n < 0 for n in sizes):
-        raise InputError(f"dims: sizes must be positive, but {name!r} would be {_text(sizes)}")
+        raise InputError(f"dims: sizes must be 0 or more, but {name!r} would be {_text(sizes)}")
     if sizes and not isinstance(sizes[0], int):
         b.notice("shape", "an unknown leading size was taken as 1")
         sizes[0] = 1

@@ -1,13 +1,13 @@
 """Interval arithmetic: bounds on each value's elements."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import inf, isnan, log2, prod
 from typing import NamedTuple
 
 import numpy as np
 
 from nnconv.ir import ops
-from nnconv.ir.graph import Graph, Node
+from nnconv.ir.graph import Node
 from nnconv.ir.value import Value
 
 _HULL = (ops.concat, ops.select, ops.reduce_mean, ops.cast, ops.fake_quantize)
@@ -30,17 +30,23 @@ UNKNOWN = Span(-inf, inf)
 
 
 class Spans(dict[Value, Span]):
-    """The span of any value of the graph, given those of some inputs."""
+    """The span of any value of the nodes, given those of some inputs."""
 
-    def __init__(self, graph: Graph, given: Mapping[Value, tuple[float, float]]) -> None:
-        super().__init__({x: Span(*bounds, frozenset([x])) for x, bounds in given.items()})
-        for node in graph.nodes:
-            # A layer's result matters only where it is a product of integers.
-            if node.op.sums_products and self[node.inputs[0]].size == inf:
-                continue
-            for index, y in enumerate(node.outputs):
-                span, whole = self._result(node, index), _of_type(y)
-                self[y] = Span(max(span.low, whole.low), min(span.high, whole.high), span.inputs)
+    def __init__(
+        self, nodes: Iterable[Node] = (), given: Mapping[Value, tuple[float, float]] | None = None
+    ) -> None:
+        super().__init__({x: Span(*ends, frozenset([x])) for x, ends in (given or {}).items()})
+        for node in nodes:
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        """The nodes that it reads from have been added."""
+        # A layer's result matters only where it is a product of integers.
+        if node.op.sums_products and self[node.inputs[0]].size == inf:
+            return
+        for index, y in enumerate(node.outputs):
+            span, whole = self._result(node, index), _of_type(y)
+            self[y] = Span(max(span.low, whole.low), min(span.high, whole.high), span.inputs)
 
     def __missing__(self, value: Value) -> Span:
         array = value.const

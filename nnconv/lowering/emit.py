@@ -13,6 +13,7 @@ from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import constant
 from nnconv.lowering.emitter import Emitter
+from nnconv.lowering.hidden import with_hidden_ports, without_empty_inputs
 from nnconv.lowering.ports import input_port, output_port
 from nnconv.lowering.precision import NodeTest, Precision, never
 from nnconv.lowering.ranges import input_bounds
@@ -33,7 +34,10 @@ def emit(
     """
     provenance: dict[Model, Provenance] = {}
     diagnostics, precision = Diagnostics(), Precision(in_half, in_float)
-    emitter = Emitter(_with_an_input(graph), target, precision, provenance, diagnostics)
+    whole = graph
+    emitter = Emitter(
+        _with_an_input(without_empty_inputs(graph)), target, precision, provenance, diagnostics
+    )
     graph, storage, operands = emitter.graph, emitter.storage, emitter.writer.operands
     emitter.write_nodes()
     outputs, states = [], []
@@ -63,7 +67,7 @@ def emit(
         )
     model = emitter.finish(entries + [emitter.entry(state.current) for state in graph.states])
     check_graph(model)
-    return Program(
+    program = Program(
         model=model,
         feature_level=emitter.writer.level,
         inputs=tuple(inputs),
@@ -77,6 +81,7 @@ def emit(
         hybrid_layers=_layers(diagnostics.notices, "hybrid"),
         approximated_layers=_layers(diagnostics.notices, "approximation"),
     )
+    return with_hidden_ports(program, whole)
 
 
 def _layers(notices: Iterable[LayerNotice], kind: str) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def input_bounds(
     entries = [x for x in integers if can_check and x.dtype.itemsize > 1]
 
     def excess(bounds: Mapping[Value, int]) -> dict[Value, Span]:
-        spans = Spans(graph, {x: _range_of(x, bounds.get(x, inf)) for x in entries})
+        spans = Spans(graph.nodes, {x: _range_of(x, bounds.get(x, inf)) for x in entries})
         return {
             value: spans[value]
             for value, (limit, _) in limits.items()
@@ -65,7 +65,7 @@ def _tell_of_wrapping(
     """Below zero, a wide unsigned integer would become one that no NNAPI type holds."""
     unsigned = [x for x in limits if x.dtype.kind == "u" and x.dtype.itemsize > 2]
     if unsigned:
-        spans = Spans(graph, {x: _range_of(x, inf) for x in entries})
+        spans = Spans(graph.nodes, {x: _range_of(x, inf) for x in entries})
         for value in unsigned:
             if spans[value].low < 0:
                 text = "unsigned integers of 32 and 64 bits do not wrap around below zero"

@@ -40,11 +40,9 @@ def test_an_unknown_size_is_asked_for_by_both_of_its_flags():
     assert "--dim length=N" in blocker.remedy
 
 
-def test_an_empty_input_is_pointed_to_constants_and_that_works():
+def test_an_empty_input_can_be_fixed_as_a_constant():
     inputs = {"x": f32(1, 3), "past": f32(1, 2)}
     model = onnx_model("y = Concat<axis=1>(past, x)", inputs)
     model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "steps"
-    with pytest.raises(nnconv.InputError, match="constants="):
-        nnconv.convert(model, input_shapes={"past": (1, 0)})
     program = nnconv.convert(model, constants={"past": np.zeros((1, 0))})
     assert (open_session(program).run({"x": inputs["x"]})["y"] == inputs["x"]).all()

@@ -8,6 +8,9 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from nnconv.errors import Blocker, InputError, ModelError, Refusal
+from nnconv.frontends.bounded.bounds import Bounds
+from nnconv.frontends.bounded.given import GivenBounds, import_within
+from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.faults import MALFORMED
 from nnconv.frontends.onnx.class_labels import class_names, number_labels
 from nnconv.frontends.onnx.element_types import element_type
@@ -17,7 +20,13 @@ from nnconv.frontends.onnx.remedies import cutting
 from nnconv.frontends.onnx.source import plain_domain, read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights, type_name
 from nnconv.frontends.onnx.walker import UNKNOWN, Context, Item, Scope
-from nnconv.frontends.options import DeclaredShape, ImportOptions, declare_input, require_known
+from nnconv.frontends.options import (
+    DeclaredShape,
+    ImportOptions,
+    declare_input,
+    port_value,
+    require_known,
+)
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Graph, Origin, Terminal
@@ -32,7 +41,8 @@ def import_onnx(source: Path | bytes | onnx.ModelProto, options: ImportOptions) 
     """Blockers are left on the graph, which keeps nothing of the proto alive."""
     model = source if isinstance(source, onnx.ModelProto) else _parse(source)
     try:
-        return _Import(model, source if isinstance(source, Path) else None, options).graph()
+        path = source if isinstance(source, Path) else None
+        return import_within(options, lambda given: _Import(model, path, options, given).graph())
     except ModelError:
         raise
     except MALFORMED as error:
@@ -53,7 +63,9 @@ def _parse(source: Path | bytes) -> onnx.ModelProto:
 
 
 class _Import:
-    def __init__(self, model: onnx.ModelProto, path: Path | None, options: ImportOptions) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, path: Path | None, options: ImportOptions, given: GivenBounds
+    ) -> None:
         if not model.graph.output:
             raise ModelError("the ONNX model has no outputs; it may be cut short")
         if not model.opset_import and model.ir_version >= 3:
@@ -64,11 +76,12 @@ class _Import:
         self.source = fuse_patterns(read_graph(model.graph), options.inputs or ())
         self.opsets = read_opsets(model.opset_import)
         local = {(plain_domain(f.domain), f.name, f.overload): f for f in model.functions}
-        self.context = Context(Weights(path), local, options.custom_ops)
+        self.context = Context(Weights(path), local, options.custom_ops, Bounds(Builder(), given))
         self.own_inputs = [n for n in self.source.inputs if n not in self.source.initializers]
 
     def graph(self) -> Graph:
-        b, options, source = Builder(), self.options, self.source
+        bounds, options, source = self.context.bounds, self.options, self.source
+        b = bounds.b
         if (opset := self.opsets.get("", 1)) > NEWEST_OPSET:
             rule = f"opsets up to {NEWEST_OPSET} are read"
             remedy = f"export the model with opset {NEWEST_OPSET} or lower, or upgrade nnconv"
@@ -84,9 +97,10 @@ class _Import:
         self._number_labels(b, output_names, input_names)
         scope = self._scope(b, input_names)
         inputs = [
-            Terminal(name, x, self._port_type(name, x))
+            Terminal(name, value, self._port_type(name, x))
             for name in input_names
-            if isinstance(x := scope.items[name], Value) and x.const is None
+            if isinstance(x := scope.items[name], Value)
+            and (value := port_value(b, options, name, x)) is not None
         ]
         self.context.inputs = {port.value: port.name for port in inputs}
         if refused := scope.run(b, output_names):
@@ -94,7 +108,9 @@ class _Import:
             _add_remedy(b, cutting(source, nodes, set(refused), output_names, scope.items))
         outputs = [port for name in output_names if (port := self._output(b, scope, name))]
         b.metadata.update(_metadata(self.model))
-        return _with_input_grids(b.finish(inputs, outputs))
+        return _with_input_grids(
+            b.finish(*bounds.with_hidden(inputs, outputs, source.tensor_names()))
+        )
 
     def _number_labels(self, b: Builder, outputs: Sequence[str], inputs: Sequence[str]) -> None:
         nodes, _ = self.source.plan(outputs, inputs)
@@ -132,7 +148,9 @@ class _Import:
         """What the whole model has at these tensors, for their shapes and types."""
         trial = Builder()
         scope = self._scope(trial, self.own_inputs)
-        scope.context = replace(self.context)
+        scope.context = replace(
+            self.context, bounds=Bounds(trial, GivenBounds(self.options.bounds))
+        )
         scope.run(trial, cuts)
         return {name: scope.find(trial, name) for name in cuts}
 
@@ -174,15 +192,18 @@ class _Import:
             item = scope.find(b, name)
             if item is UNKNOWN:
                 return None
-            if not isinstance(item, Value):
+            if not isinstance(item, Value | Bounded):
                 raise Refusal(_PORT_RULE, "a sequence or an empty optional")
         except Refusal as refusal:
             remedy = "choose other tensors with outputs= (--output)"
             b.block(Refusal(refusal.rule, refusal.found, remedy))
             return None
-        node = item.made_by(ops.encode)
+        value = item.data if isinstance(item, Bounded) else item
+        node = value.made_by(ops.encode)
         quant = node.attrs["quant"] if node and node.attrs["quant"].axis is None else None
-        return Terminal(name, item, self._port_type(name, item), quant)
+        return self.context.bounds.trimmed(
+            Terminal(name, value, self._port_type(name, value), quant), item
+        )
 
 
 def _add_remedy(b: Builder, remedy: str) -> None:

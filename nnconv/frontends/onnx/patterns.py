@@ -58,47 +58,7 @@ def _dynamically_quantized_layer(makers: Makers, last: SourceNode) -> SourceNode
     return None
 
 
-def _masked_assignment(makers: Makers, last: SourceNode) -> SourceNode | None:
-    """How torch writes `x[mask] = value`, whose result has a static shape though its parts do not:
-
-    y = ScatterND(x, Transpose(NonZero(mask)), Reshape(Expand(value, count)))
-
-    or, with a value for each place, as in `masked_scatter`:
-
-    y = ScatterND(x, Transpose(NonZero(mask)), Slice(Reshape(values), start, count, axis))
-    """
-    is_plain = last.attributes in ({}, {"reduction": "none"})
-    if last.operator != "ScatterND" or len(last.inputs) != 3 or not is_plain:
-        return None
-    x, indices, updates = last.inputs
-    turned = _maker(makers, indices, "Transpose")
-    if not turned or turned.attributes not in ({}, {"perm": [1, 0]}):
-        return None
-    if not (found := _maker(makers, turned.inputs[0], "NonZero")):
-        return None
-    flattened = _maker(makers, updates, "Reshape")
-    if spread := _maker(makers, flattened.inputs[0] if flattened else updates, "Expand"):
-        op_type, inputs = "ScatterND", [x, found.inputs[0], spread.inputs[0]]
-    elif (cut := _maker(makers, updates, "Slice")) and _takes_one_for_each(makers, cut, indices):
-        op_type, inputs = "MaskedScatter", [x, found.inputs[0], *cut.inputs[:2]]
-    else:
-        return None
-    return replace(last, domain=FUSED, op_type=op_type, inputs=inputs, reads=inputs, attributes={})
-
-
-def _takes_one_for_each(makers: Makers, cut: SourceNode, indices: str) -> bool:
-    """Whether the Slice is of a reshaped tensor, and ends at the number of the indices."""
-    if len(cut.inputs) not in (3, 4) or not _maker(makers, cut.inputs[0], "Reshape"):
-        return False
-    end = cut.inputs[2]
-    while step := _maker(makers, end, "Unsqueeze", "Gather"):
-        end = step.inputs[0]
-    measured = _maker(makers, end, "Shape")
-    return measured is not None and measured.inputs == [indices]
-
-
 # Each by an operator without which it cannot occur.
 _PATTERNS: dict[str, Callable[[Makers, SourceNode], SourceNode | None]] = {
     "DynamicQuantizeLinear": _dynamically_quantized_layer,
-    "NonZero": _masked_assignment,
 }

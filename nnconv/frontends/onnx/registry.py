@@ -14,6 +14,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.bounded.bounds import Bounds
 from nnconv.frontends.onnx.element_types import element_type
 from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode
@@ -41,6 +42,8 @@ class NodeContext(NamedTuple):
     node: SourceNode
     needed: Container[str]
     graphs: Sequence[SourceGraph]
+    results: Container[str]  # the outputs that are asked of the innermost graph
+    bounds: Bounds
 
     @property
     def output_count(self) -> int:

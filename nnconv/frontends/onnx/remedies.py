@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from nnconv.errors import Refusal
+from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode
 from nnconv.ir.types import Array
 from nnconv.ir.value import Value
@@ -72,7 +73,7 @@ def cutting(
         if isinstance(item, list):  # a sequence cannot be an output, but what it is made of can
             lost.add(name)
             edge += graph.producers[name].reads
-        elif isinstance(item, Value) and item.const is None:
+        elif isinstance(item, Bounded) or (isinstance(item, Value) and item.const is None):
             names[name] = None
     flags = " ".join(f"--output {name}" for name in names)
     return f"to cut before it, use outputs={list(names)} ({flags})" if names else ""

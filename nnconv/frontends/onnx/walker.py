@@ -9,8 +9,12 @@ from typing import Any, TypeAlias
 from onnx import FunctionProto
 
 from nnconv.errors import ModelError, Refusal
+from nnconv.frontends.bounded.bounds import Bounds, NeedsBound
+from nnconv.frontends.bounded.rules import NoRule
+from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.custom import apply_formula
 from nnconv.frontends.faults import MALFORMED, invalid_node
+from nnconv.frontends.onnx.bounded import Handler, with_rule
 from nnconv.frontends.onnx.functions import (
     Inlined,
     Opsets,
@@ -41,8 +45,7 @@ class Blocked(Exception):
 
 UNKNOWN = Unknown()
 # A tensor, a sequence of them, or an input or optional that is absent.
-Item: TypeAlias = Value | list[Value] | Unknown | None
-Handler = Callable[[Builder, NodeContext, list[Any], dict[str, Any]], Any]
+Item: TypeAlias = Value | Bounded | list[Value] | Unknown | None
 
 
 @dataclass
@@ -52,6 +55,7 @@ class Context:
     weights: Weights
     functions: Mapping[tuple[str, str, str], FunctionProto]
     custom_ops: Mapping[str, Callable[..., Any]]
+    bounds: Bounds
     inputs: Mapping[Value, str] = field(default_factory=dict)
     expanded_nodes: int = 0
     inlined: dict[SourceNode, Inlined] = field(default_factory=dict)
@@ -89,9 +93,10 @@ class Scope:
         """Import what these outputs need, beyond what `items` has. Gives the refused nodes."""
         nodes, needed = self.graphs[0].plan(outputs, self.items)
         refused, blockers = [], b.diagnostics.blockers
+        bounds = self.context.bounds.within(b)
         for node in nodes:
             before = len(blockers)
-            results = self._import(b, NodeContext(node, needed, self.graphs))
+            results = self._import(b, NodeContext(node, needed, self.graphs, outputs, bounds))
             if not results or len(blockers) > before:
                 refused.append(node)
             for position, name in enumerate(node.outputs):
@@ -111,11 +116,14 @@ class Scope:
             handler = self._handler_for(node)
             if UNKNOWN in reads:
                 return ()
-            inputs = reads[: len(node.inputs)]
+            if not self._is_local(node):  # whose own nodes meet the rules, one by one
+                handler = with_rule(handler, ctx, reads, self.opsets.get(node.domain, 1))
+            inputs, ctx.bounds.results = reads[: len(node.inputs)], node.outputs
             while inputs and inputs[-1] is None:
                 inputs.pop()
             result = handler(b, ctx, inputs, self._attributes_of(b, node))
-            results = result if isinstance(result, tuple) else (result,)
+            made = result if isinstance(result, tuple) else (result,)
+            results = ctx.bounds.settled(node.outputs, made, reads)
             for position in range(len(results), len(node.outputs)):
                 if ctx.wants(position):
                     raise Refusal(
@@ -142,16 +150,19 @@ class Scope:
         name = node.name if len(self.graphs) > 1 else f"{self.caller.name}/{node.name}"
         return Origin(name, node.operator, node.module or self.caller.module)
 
+    def _is_local(self, node: SourceNode) -> bool:
+        functions = self.context.functions
+        return bool(functions) and (node.domain, node.op_type, node.proto.overload) in functions
+
     def _handler_for(self, node: SourceNode) -> Handler:
         context, opset = self.context, self.opsets.get(node.domain, 1)
         if context.custom_ops and not self.hidden and node.domain != FUSED:
             for name in (node.operator, node.op_type):
                 if name in context.custom_ops:
                     return partial(_apply_formula, context.custom_ops[name])
-        if context.functions:
-            key = (node.domain, node.op_type, node.proto.overload)
-            if key in context.functions:
-                return partial(self._call_local, context.functions[key])
+        if self._is_local(node):
+            function = context.functions[node.domain, node.op_type, node.proto.overload]
+            return partial(self._call_local, function)
         if importer := find_importer(node.domain, node.op_type, opset):
             return importer
         if schema := defining_schema(node.domain, node.op_type, opset):
@@ -164,7 +175,7 @@ class Scope:
             if isinstance(value, SourceGraph):
                 captured = {key: self.find(b, key) for key in value.captures}
                 inner = self._inner(b, (value, *self.graphs))
-                attributes = {**attributes, name: Body(inner, captured)}
+                attributes = {**attributes, name: Body(inner, captured, node.op_type == "If")}
             elif isinstance(value, Stored):
                 attributes = {**attributes, name: self.context.weights.read(value)}
         return attributes
@@ -195,13 +206,18 @@ class Scope:
         inner.opsets, inner.hidden = {**self.opsets, **body.opsets}, hidden
         omitted = [None] * (len(body.graph.inputs) - len(inputs))
         outputs = [name if ctx.wants(at) else "" for at, name in enumerate(body.graph.outputs)]
-        return tuple(Body(inner, {}).run(b, [*inputs, *omitted], outputs=outputs))
+        return tuple(
+            Body(inner, {}, passes_sizes=True).run(b, [*inputs, *omitted], outputs=outputs)
+        )
 
     def _block(
         self, b: Builder, node: SourceNode, refusal: Refusal, reads: Sequence[Item]
     ) -> Sequence[Item]:
         if isinstance(refusal, NotKnown):
             refusal.remedy = fixing(refusal.value, self.context.inputs)
+        elif isinstance(refusal, NeedsBound) and refusal.value is not None:
+            fix = fixing(refusal.value, self.context.inputs)
+            refusal.remedy = ", or ".join(filter(None, (refusal.remedy, fix)))
         results = [_declared_result(self.graphs[0], name) for name in node.outputs]
         known = [result for result in results if result]
         tensors = [x for item in reads for x in tensors_in(item)]
@@ -210,10 +226,14 @@ class Scope:
 
 @dataclass(frozen=True)
 class Body:
-    """A subgraph, with what it takes from the graphs around it."""
+    """A subgraph, with what it takes from the graphs around it.
+
+    Only if it `passes_sizes` may the size of a result depend on the data.
+    """
 
     scope: Scope
     captured: Mapping[str, Item]
+    passes_sizes: bool = False
 
     @property
     def graph(self) -> SourceGraph:
@@ -253,6 +273,8 @@ class Body:
         results = [scope.find(b, name) for name in outputs]
         if refused or UNKNOWN in results:
             raise Blocked
+        if not self.passes_sizes and any(isinstance(x, Bounded) for x in results):
+            raise NoRule("a result of its body has one")
         return results
 
 

@@ -1,7 +1,9 @@
 """From a TFLite file to the IR."""
 
+from functools import partial
 from pathlib import Path
 
+from nnconv.frontends.bounded.given import import_within
 from nnconv.frontends.catalog import OperatorInfo
 from nnconv.frontends.options import ImportOptions
 from nnconv.frontends.tflite import operators as operators  # registers the importers
@@ -14,7 +16,7 @@ from nnconv.ir.graph import Graph
 def import_tflite(source: Path | bytes, options: ImportOptions) -> Graph:
     """What cannot be converted is left on the graph, as blockers."""
     data = source.read_bytes() if isinstance(source, Path) else bytes(source)
-    return import_file(ModelFile(data), options)
+    return import_within(options, partial(import_file, ModelFile(data), options))
 
 
 def operator_table() -> list[OperatorInfo]:

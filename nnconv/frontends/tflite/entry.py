@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from nnconv.errors import InputError, ModelError, Refusal
-from nnconv.frontends.options import ImportOptions, declare_input, require_known
+from nnconv.frontends.bounded.bounds import Bounds
+from nnconv.frontends.bounded.given import GivenBounds
+from nnconv.frontends.bounded.tensor import Bounded
+from nnconv.frontends.options import ImportOptions, declare_input, port_value, require_known
 from nnconv.frontends.tflite import operands
 from nnconv.frontends.tflite.metadata import carry_metadata
 from nnconv.frontends.tflite.model import Operator, Subgraph, Tensor
@@ -17,7 +20,7 @@ from nnconv.ir.graph import Graph, Origin, Terminal
 _REAL_BOUNDARY = "the model's inputs and outputs must hold real numbers"
 
 
-def import_file(file: ModelFile, options: ImportOptions) -> Graph:
+def import_file(file: ModelFile, options: ImportOptions, limits: GivenBounds) -> Graph:
     subgraph, scheduler = _entry_point(file, options.signature), Scheduler(file)
     outputs = _named(subgraph, options.outputs, "outputs") or subgraph.outputs
     if not outputs and not options.signatures:
@@ -37,7 +40,8 @@ def import_file(file: ModelFile, options: ImportOptions) -> Graph:
     accesses = [a for each in together or [subgraph] for a in scheduler.accesses(each).values()]
     changing = {key for access in accesses for key in access.writes}
     variables = Variables(b, changing, options.signature if together else None)
-    scope = Scope(b, Context(file, scheduler, variables, options.custom_ops))
+    bounds = Bounds(b, limits)
+    scope = Scope(b, Context(file, scheduler, variables, options.custom_ops, bounds))
     input_terminals = [
         end._replace(normalization=normalizations.get(tensor))
         for tensor in inputs
@@ -49,7 +53,9 @@ def import_file(file: ModelFile, options: ImportOptions) -> Graph:
         name = unused_name(tensor.name, output_terminals)
         if end := _output(scope, tensor, name):
             output_terminals[name] = end
-    return b.finish(input_terminals, output_terminals.values(), variables.states())
+    names = [tensor.name for tensor in subgraph.tensors]
+    terminals = bounds.with_hidden(input_terminals, output_terminals.values(), names)
+    return b.finish(*terminals, variables.states())
 
 
 def _entry_point(file: ModelFile, key: str | None) -> Subgraph:
@@ -115,7 +121,8 @@ def _declare(scope: Scope, tensor: Tensor, options: ImportOptions) -> Terminal |
         scope.context.guessed.append(tensor.name)
     scope.context.is_resized |= value.shape != tensor.shape
     scope.values[tensor] = operands.from_stored(b, tensor, value)
-    return Terminal(tensor.name, value, tensor.dtype, tensor.quant) if value.const is None else None
+    port = port_value(b, options, tensor.name, value)
+    return None if port is None else Terminal(tensor.name, port, tensor.dtype, tensor.quant)
 
 
 def _output(scope: Scope, tensor: Tensor, name: str) -> Terminal | None:
@@ -130,7 +137,8 @@ def _output(scope: Scope, tensor: Tensor, name: str) -> Terminal | None:
     except Blocked:
         pass
     else:
-        return Terminal(name, operands.to_stored(b, tensor, held), tensor.dtype, tensor.quant)
+        stored = operands.to_stored(b, tensor, held.data if isinstance(held, Bounded) else held)
+        return scope.bounds.trimmed(Terminal(name, stored, tensor.dtype, tensor.quant), held)
     return None
 
 

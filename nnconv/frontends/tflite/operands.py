@@ -1,9 +1,11 @@
 """Between tensors as the file stores them, and the real numbers that importers work on."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from nnconv.errors import ModelError
+from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.tflite.model import Operator, Tensor
 from nnconv.frontends.tflite.registry import Importer, Mode, require
 from nnconv.frontends.tflite.tensor_list import TensorList
@@ -26,7 +28,7 @@ class Handle(NamedTuple):
 
 
 # A quantized tensor is held as real numbers on its grid.
-Held = Value | Complex | Handle | TensorList
+Held = Value | Bounded | Complex | Handle | TensorList
 
 
 def constant(b: Builder, tensor: Tensor) -> Held:
@@ -75,7 +77,7 @@ def call(
     """The node's outputs as they are to be held."""
     shared = _shared_grid(node) if importer.mode is Mode.COPIES else None
     arguments = [
-        _argument(b, importer, node, tensor, held, shared) if tensor else None
+        _on_data(partial(_argument, b, importer, node, tensor, shared), held) if tensor else None
         for tensor, held in zip(node.inputs, inputs, strict=True)
     ]
     if importer.takes_complex or not any(isinstance(x, Complex) for x in arguments):
@@ -85,12 +87,18 @@ def call(
         results = _on_each_part(b, importer, arguments, options)
     if len(results) != len(node.outputs):
         raise ModelError(f"it gives {len(results)} outputs, but the file lists {len(node.outputs)}")
-    for index, tensor in enumerate(node.outputs):
-        result = results[index]
-        if shared and result.is_float and tensor.quant != shared:
-            result = b.quantize(result, shared)
-        results[index] = from_result(b, tensor, result)
-    return results
+    pairs = zip(node.outputs, results, strict=True)
+    return [_on_data(partial(_result, b, tensor, shared), result) for tensor, result in pairs]
+
+
+def _on_data(function: Callable[[Any], Any], held: Any) -> Any:
+    return Bounded(function(held.data), held.sizes) if isinstance(held, Bounded) else function(held)
+
+
+def _result(b: Builder, tensor: Tensor, shared: Quant | None, result: Any) -> Any:
+    if shared and result.is_float and tensor.quant != shared:
+        result = b.quantize(result, shared)
+    return from_result(b, tensor, result)
 
 
 def _shared_grid(node: Operator) -> Quant | None:
@@ -99,7 +107,7 @@ def _shared_grid(node: Operator) -> Quant | None:
 
 
 def _argument(
-    b: Builder, importer: Importer, node: Operator, tensor: Tensor, held: Any, shared: Quant | None
+    b: Builder, importer: Importer, node: Operator, tensor: Tensor, shared: Quant | None, held: Any
 ) -> Any:
     if importer.mode is Mode.CODES:
         return to_stored(b, tensor, held)

@@ -5,17 +5,11 @@ from collections.abc import Iterable
 import tflite
 
 from nnconv.errors import Refusal
+from nnconv.frontends.bounded.bounds import NOT_RANDOM, NeedsBound
 from nnconv.frontends.tflite.model import EXPORT_AGAIN, FLEX, NEWER, Operator, Tensor
 
-DATA_DEPENDENT = "the size of an output must not depend on the data"
 _COMPILERS = {"edgetpu-custom-op": "edgetpu_compiler", "ethos-u": "Vela"}
-_REASONS = {
-    **dict.fromkeys(["WHERE", "UNIQUE"], DATA_DEPENDENT),
-    **dict.fromkeys(
-        ["RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM", "MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR"],
-        "random numbers cannot be reproduced",
-    ),
-}
+_RANDOM = ("MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR")
 
 
 def missing_importer(node: Operator) -> Refusal:
@@ -23,8 +17,8 @@ def missing_importer(node: Operator) -> Refusal:
     if node.custom_options is None:
         if not hasattr(tflite.BuiltinOperator, node.kind):
             return Refusal(NEWER, "the operator's code is new", EXPORT_AGAIN)
-        if node.kind in _REASONS:
-            return Refusal(_REASONS[node.kind])
+        if node.kind in _RANDOM:
+            return Refusal(NOT_RANDOM)
         return Refusal("nnconv has no importer for this operator", "", formula)
     if node.kind.startswith(FLEX):
         remedy = f"export the model with TFLITE_BUILTINS alone, or {formula}"
@@ -47,5 +41,7 @@ def with_cut(refusal: Refusal, before: Iterable[Tensor], after: Iterable[Tensor]
     ]
     # The IR's own remedies end with a cut that names no tensor.
     first, _, _ = refusal.remedy.partition(", or cut the graph")
+    if isinstance(refusal, NeedsBound) and refusal.value is not None:
+        first += ", or fix the inputs that decide it with constants= (--constant)"
     remedies = [first, *cuts] if first else cuts
     return Refusal(refusal.rule, refusal.found, ", or ".join(remedies) or EXPORT_AGAIN)

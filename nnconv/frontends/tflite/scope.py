@@ -7,9 +7,13 @@ from math import prod
 from typing import Any
 
 from nnconv.errors import InputError, ModelError, Refusal
+from nnconv.frontends.bounded.bounds import Bounds
+from nnconv.frontends.bounded.rules import NoRule
+from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.custom import apply_formula
 from nnconv.frontends.faults import MALFORMED, invalid_node
 from nnconv.frontends.tflite import operands
+from nnconv.frontends.tflite.bounded import with_rule
 from nnconv.frontends.tflite.model import FLEX, Operator, Tensor
 from nnconv.frontends.tflite.node_def import flex_attributes
 from nnconv.frontends.tflite.operands import Held
@@ -37,6 +41,7 @@ class Context:
     scheduler: Scheduler
     variables: Variables
     custom_ops: Mapping[str, Callable[..., Any]]
+    bounds: Bounds
     is_resized: bool = False
     guessed: list[str] = field(default_factory=list)  # inputs with an unknown size taken as 1
     constants: dict[Tensor, Held] = field(default_factory=dict)
@@ -50,6 +55,7 @@ class Scope:
 
     def __init__(self, b: Builder, context: Context, depth: int = 0) -> None:
         self.b, self.context, self._depth = b, context, depth
+        self.bounds = context.bounds.within(b)
         self.values: dict[Tensor, Held | None] = {}
 
     def run(self, operators: Iterable[Operator]) -> None:
@@ -81,6 +87,8 @@ class Scope:
             inner.values[tensor] = operands.from_stored(b, tensor, argument)
         inner.run(self.context.scheduler.body(subgraph))
         b.origin = origin
+        if any(isinstance(inner.values.get(tensor), Bounded) for tensor in subgraph.outputs):
+            raise NoRule("a result of its subgraph has one")
         return [operands.to_stored(b, tensor, inner.value(tensor)) for tensor in subgraph.outputs]
 
     def keep(self, node: Operator, positions: Iterable[int], states: Iterable[Value]) -> None:
@@ -115,7 +123,11 @@ class Scope:
             if obstacle:
                 raise obstacle
         inputs = [self.value(tensor) if tensor else None for tensor in node.inputs]
-        results = operands.call(self.b, importer, node, inputs, options)
+        names = self.bounds.results = [tensor.name for tensor in node.outputs]
+        kind = "" if node.kind in self.context.custom_ops else node.kind
+        importer = with_rule(importer, kind, inputs, self.bounds)
+        made = operands.call(self.b, importer, node, inputs, options)
+        results = self.bounds.settled(names, made, inputs)
         for tensor, held in zip(node.outputs, results, strict=True):
             self.values[tensor] = held
             if not self._depth and isinstance(held, Value):

@@ -13,7 +13,7 @@ Labelled = tuple[Value, str]
 
 def einsum(b: Builder, *operands: Value, equation: str) -> Value:
     """numpy's `einsum`, as products of two operands at a time."""
-    terms, result = _parse(equation, [x.rank for x in operands])
+    terms, result = parse_equation(equation, [x.rank for x in operands])
     pending = [_without_repeats(b, x, term) for x, term in zip(operands, terms, strict=True)]
     sizes: dict[str, int] = {}
     for x, term in pending:
@@ -28,7 +28,7 @@ def einsum(b: Builder, *operands: Value, equation: str) -> Value:
     return total.reshape(*[sizes.get(k, 1) for k in result])
 
 
-def _parse(equation: str, ranks: list[int]) -> tuple[list[str], str]:
+def parse_equation(equation: str, ranks: list[int]) -> tuple[list[str], str]:
     """Each operand's letters and the result's, with new letters for what an ellipsis covers."""
     left, arrow, result = "".join(equation.split()).replace("...", ".").partition("->")
     written = left.split(",")

@@ -35,7 +35,7 @@ CASES = [
     ],
     case("y = Slice <starts=[1, 0], ends=[9, -1]> (x)", x=X, opset=9),
     case("e = Add(s, n) y = Slice(x, s, e, a)", x=X, s=np.array([2]), n=[2], a=[1]),
-    case("y = Slice(x, s, e)", x=X, s=[0], e=np.array([2]), refused="size of a slice"),
+    case("y = Slice(x, s, e)", x=X, s=[0], e=np.array([2])),
     case("e = Add(s, n) y = Range(s, e, d)", s=np.array(5), n=7, d=2),
     case("r = Range(a, e, d) y = Add(x, r)", x=f32(4), a=1.0, e=0.0, d=-0.3),
     case("y, z, w = Split <axis=2, num_outputs=3> (x)", x=X, outputs="y z w"),
@@ -172,7 +172,6 @@ CASES = [
         x=f32(9),
         i=np.float32([0.6]),
         k=[2.5],
-        refused="the size of a slice",
     ),
     case(
         "r = com.microsoft.Range(s, e) y = com.microsoft.Trilu(x) z = Gather(y, r)",
@@ -185,7 +184,7 @@ CASES = [
     case("y = Compress <axis=1> (x, c)", x=X, c=[False, True, True]),
     case("i = NonZero(c) y = Gather(x, i)", x=X, c=[1.0, 0.0, 2.0]),
     case("u, i = Unique <sorted=0> (c) y = Gather(x, i)", x=X, c=[2, 1, 2]),
-    case("r = Relu(x) y = NonZero(r)", x=X, refused="outputs=['r']"),
+    case("r = Relu(x) y = NonZero(r)", x=X),
     case("e = EyeLike <k=1> (x) y = Add(x, e)", x=f32(3, 4)),
     case(
         "s = SplitToSequence <axis=1, keepdims=0> (x) e = SequenceErase(s, one) "

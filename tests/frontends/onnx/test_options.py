@@ -96,7 +96,7 @@ def test_a_stale_shape_behind_a_blocker_does_not_hide_it():
 
 def test_the_cut_that_is_suggested_for_suppression_works():
     text = "bs = Abs(raw) s = Sigmoid(logits) y = NonMaxSuppression(bs, s, k)"
-    model, inputs = model_and_inputs(text, raw=f32(1, 5, 4), logits=f32(1, 2, 5), k=[3])
+    model, inputs = model_and_inputs(text, raw=f32(1, 2000, 4), logits=f32(1, 2, 2000), k=[2000])
     (blocker,) = blockers(model)
     expected = [abs(inputs["raw"]), 1 / (1 + np.exp(-inputs["logits"]))]
     assert_close(run(model, inputs, outputs=suggested(blocker, "outputs")), expected)
@@ -112,6 +112,8 @@ def test_one_cut_serves_every_blocker_and_keeps_the_other_outputs():
 
 def test_random_numbers_can_be_fed_from_outside():
     model, _ = model_and_inputs("r = RandomNormalLike(x) y = Add(x, r)", x=X)
+    assert_close(run(model, {"r": X, "x": X}, inputs=["r"]), [X + X])
+    model, _ = model_and_inputs("r = Bernoulli(x) y = Add(x, r)", x=X)
     (blocker,) = blockers(model)
     assert_close(run(model, {"r": X, "x": X}, inputs=suggested(blocker, "inputs")), [X + X])
 

@@ -126,7 +126,7 @@ def suggested(blocker, option):
     return ast.literal_eval(re.search(rf"{option}=(\[.*?\])", blocker.remedy)[1])
 
 
-@pytest.mark.parametrize("kind", ["WHERE", "UNIQUE", "RANDOM_UNIFORM", "Mine"])
+@pytest.mark.parametrize("kind", ["MULTINOMIAL", "Mine"])
 def test_the_suggested_cuts_convert(kind):
     model = Model()
     scores = model.op("TANH", model.input(f32(4), "x"))
@@ -141,11 +141,11 @@ def test_the_suggested_cuts_convert(kind):
 def test_a_blocker_in_a_subgraph_suggests_a_cut_in_the_main_graph():
     model = Model()
     inner = model.subgraph()
-    inner.output(inner.op("UNIQUE", inner.input(f32(4))))
+    inner.output(inner.op("MULTINOMIAL", inner.input(f32(4))))
     scores = model.op("TANH", model.input(f32(4), "x"), name="scores")
     model.output(model.op("STABLEHLO_COMPOSITE", scores, decomposition_subgraph_index=inner.index))
     (blocker,) = blockers_of(model.pack())
-    assert (blocker.operator, suggested(blocker, "outputs")) == ("UNIQUE", ["scores"])
+    assert (blocker.operator, suggested(blocker, "outputs")) == ("MULTINOMIAL", ["scores"])
 
 
 def test_a_complex_output_is_refused_with_a_cut_at_real_tensors():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnconv.errors import ModelError, Refusal
-from nnconv.frontends.onnx.operators.data_dependent import SIZE_RULE
 from nnconv.frontends.onnx.registry import Ints, NodeContext, imports
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES
 from nnconv.frontends.onnx.walker import Body
@@ -14,12 +13,13 @@ from nnconv.ir.types import F32, I32, I64, MAX_UNROLLED_STEPS
 from nnconv.ir.value import Value
 
 _ENDLESS = 2**31 - 1  # exporters write the largest integer for a loop with no count
-_TENSORS_ONLY = "control flow that is decided at run time passes only tensors"
+_FIXED_STEPS = "a loop with scan outputs has a number of steps that is known at conversion"
+_TENSORS_ONLY = "control flow that is decided at run time passes only tensors of a fixed size"
 
 
 def _tensors(items: Sequence[Any]) -> list[Value]:
     if not all(isinstance(item, Value) for item in items):
-        raise Refusal(_TENSORS_ONLY, "a sequence or an empty optional")
+        raise Refusal(_TENSORS_ONLY, "a sequence, an empty optional or a computed size")
     return list(items)
 
 
@@ -58,7 +58,7 @@ def loop(
     elif limit is not None and (results := _unrolled(b, body, limit, condition, carried)):
         return results
     if has_scans:
-        raise Refusal(SIZE_RULE, "the number of steps is decided at run time, or is too large")
+        raise Refusal(_FIXED_STEPS, "it is decided at run time, or is too large")
     is_counted = limit is None or limit < _ENDLESS
     return _on_device(b, body, count if is_counted else None, condition, _tensors(carried))
 

@@ -5,6 +5,7 @@ from nnconv.frontends.tflite.operators import (  # noqa: F401
     arithmetic,
     control,
     conversions,
+    data_dependent,
     detection,
     flex,
     images,
