@@ -63,7 +63,10 @@ def run_source(model, inputs):
     for details in interpreter.get_input_details():
         interpreter.set_tensor(details["index"], inputs[details["name"]])
     interpreter.invoke()
-    return [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
+    return [
+        interpreter.get_tensor(d["index"]) if d["shape"].all() else np.zeros(d["shape"], d["dtype"])
+        for d in interpreter.get_output_details()
+    ]
 
 
 def open_session(program):

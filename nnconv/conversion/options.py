@@ -44,8 +44,11 @@ class Options:
     def recorded(self) -> dict[str, Any]:
         """What `verify` needs in order to run the source in the same way."""
         given = self.importing
+        # An empty array's nested lists do not show its shape.
+        empty = {name: np.shape(x) for name, x in given.constants.items() if not np.size(x)}
+        shapes = {**given.input_shapes, **empty}
         recorded = {
-            "input_shapes": {name: list(map(int, s)) for name, s in given.input_shapes.items()},
+            "input_shapes": {name: list(map(int, shape)) for name, shape in shapes.items()},
             "dims": {name: int(size) for name, size in given.dims.items()},
             "constants": {name: np.asarray(x).tolist() for name, x in given.constants.items()},
             "inputs": given.inputs,

@@ -47,6 +47,8 @@ class _Cutter:
     def cut(self, batch: Any) -> Iterator[Sample]:
         rows = {}
         for port, given in zip(self._ports, self._columns(batch), strict=True):
+            if 0 in port.shape:
+                continue
             array = self._array(given, port)
             pixels = self._pixel_ports.get(port.name)
             if pixels and array.dtype == pixels.dtype and _rows(array, pixels) is not None:
@@ -105,6 +107,7 @@ class _Cutter:
 
     def _sample(self, rows: Mapping[Port, Array]) -> Sample:
         sample = {port.name: self._typed(x.reshape(port.shape), port) for port, x in rows.items()}
+        sample |= {p.name: np.zeros(p.shape, p.dtype) for p in self._ports if 0 in p.shape}
         self._count += 1
         return sample
 

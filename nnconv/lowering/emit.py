@@ -13,7 +13,7 @@ from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import constant
 from nnconv.lowering.emitter import Emitter
-from nnconv.lowering.hidden import with_hidden_ports, without_empty_inputs
+from nnconv.lowering.hidden import with_hidden_ports, with_operands_only
 from nnconv.lowering.ports import input_port, output_port
 from nnconv.lowering.precision import NodeTest, Precision, never
 from nnconv.lowering.ranges import input_bounds
@@ -36,7 +36,7 @@ def emit(
     diagnostics, precision = Diagnostics(), Precision(in_half, in_float)
     whole = graph
     emitter = Emitter(
-        _with_an_input(without_empty_inputs(graph)), target, precision, provenance, diagnostics
+        _with_an_input(with_operands_only(graph)), target, precision, provenance, diagnostics
     )
     graph, storage, operands = emitter.graph, emitter.storage, emitter.writer.operands
     emitter.write_nodes()

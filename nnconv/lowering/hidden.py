@@ -6,18 +6,19 @@ from nnconv.ir.graph import Graph
 from nnconv.program.model import Count, Noise, Port, Program, Trim
 
 
-def without_empty_inputs(graph: Graph) -> Graph:
-    """No operand can hold one, and no node reads one."""
-    inputs = tuple([terminal for terminal in graph.inputs if terminal.value.size])
-    return graph if len(inputs) == len(graph.inputs) else replace(graph, inputs=inputs)
+def with_operands_only(graph: Graph) -> Graph:
+    """With its inputs in the order of the program's operands. None can hold an empty one."""
+    inputs = sorted([t for t in graph.inputs if t.value.size], key=lambda t: t.is_hidden)
+    is_same = list(map(id, inputs)) == list(map(id, graph.inputs))
+    return graph if is_same else replace(graph, inputs=tuple(inputs))
 
 
 def with_hidden_ports(program: Program, graph: Graph) -> Program:
-    """`program` has a plain port for each of the graph's terminals, but for its empty inputs."""
+    """`program` has a plain port for each terminal that `with_operands_only` has left."""
     made = iter(program.inputs)
     inputs = [
         (t, next(made) if t.value.size else Port(t.name, t.value.shape, t.dtype, dropped=True))
-        for t in graph.inputs
+        for t in sorted(graph.inputs, key=lambda t: t.is_hidden)
     ]
     outputs = [
         (t, replace(port, trims=tuple([Trim(*trim) for trim in t.trims])))

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from nnconv.deploy.phone import Phone
 
 _GENERATED = 4
+_GIVE_REAL_ONES = "The inputs were generated: give real ones (--input)."
 
 
 def verify(
@@ -109,7 +110,12 @@ def _verify_entry(
     else:
         stream = given_samples(inputs, program, samples)
     compared = Comparison(program, allowance(precision) if tolerance is None else tolerance)
-    _compare(reference, program, track(stream, progress, "Comparing"), open_session, compared)
+    try:
+        _compare(reference, program, track(stream, progress, "Comparing"), open_session, compared)
+    except ExecutionError as error:
+        if generated and program.counts:
+            raise ExecutionError(f"{error}\n{_GIVE_REAL_ONES}") from None
+        raise
     outputs = judge_outputs(compared.outputs, precision, tolerance)
     differ = not all(each.ok for each in outputs)
     layers_decide = tolerance is None and not outputs_settle_it(compared, generated)
@@ -150,7 +156,7 @@ def _check_numbers(tolerance: object, samples: object, seed: object) -> None:
 
 
 def _generated(reference: Reference, program: Program, count: int, seed: int) -> Sequence[Sample]:
-    """The first inputs that the source can run, and on which it gives no NaN."""
+    """The first inputs that the source can run, and on which it gives something, and no NaN."""
     usable, failure = [], None
     for stream in generated_streams(program, count, seed):
         run = reference.start()
@@ -159,11 +165,12 @@ def _generated(reference: Reference, program: Program, count: int, seed: int) ->
         except RunFailure as error:
             failure = failure or error
             continue
-        if not any(np.isnan(output).any() for output in outputs):
+        has_rows = any(output.size for output in outputs)
+        if has_rows and not any(np.isnan(output).any() for output in outputs):
             return stream
         usable.append(stream)
     if not usable:
-        raise ExecutionError(f"{failure}\nThe inputs were generated: give real ones (--input).")
+        raise ExecutionError(f"{failure}\n{_GIVE_REAL_ONES}")
     return usable[0]
 
 

@@ -20,6 +20,7 @@ from nnconv.errors import ExecutionError
 from nnconv.spec.graph import Array
 from nnconv.verification import flex_worker
 from nnconv.verification.litert import LiteRtModel
+from nnconv.verification.noise import Shapes
 
 PYTHON_VARIABLE = "NNCONV_TENSORFLOW_PYTHON"
 _ADVICE = (
@@ -33,8 +34,8 @@ _ADVICE = (
 class FlexModel(LiteRtModel):
     runtime = "TensorFlow"
 
-    def __init__(self, content: bytes, options: Mapping[str, Any]) -> None:
-        super().__init__(content, options)
+    def __init__(self, content: bytes, options: Mapping[str, Any], noise: Shapes) -> None:
+        super().__init__(content, options, noise)
         self._worker = _Worker(os.environ.get(PYTHON_VARIABLE) or sys.executable)
 
     def _first(self, content: bytes, feed: dict[str, Array], tuned: bool) -> tuple[Any, Any]:

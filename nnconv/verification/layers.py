@@ -93,6 +93,7 @@ def measure_layers(
     measured = _blank(reference, program, tensors)
     outputs = [OutputComparison(program, place) for place in range(len(program.outputs))]
     isolated, chained = Probe(program, tensors, True), Probe(program, tensors, False)
+    ports = [port for port in program.inputs if not port.dropped]
     run_source = reference.start(list(dict.fromkeys(each.name for each in tensors.values())))
     with ExitStack() as stack:
         session = stack.enter_context(open_session(isolated.program))
@@ -101,7 +102,7 @@ def measure_layers(
             expected = run_source(sample)
             inputs = {
                 index: to_operand(port, sample[port.name])
-                for index, port in zip(model.inputs, program.inputs, strict=False)
+                for index, port in zip(model.inputs, ports, strict=False)
             }
             exact, nearest = {}, {}
             for index, tensor in tensors.items():
@@ -113,7 +114,8 @@ def measure_layers(
                 arrays = (results[index], nearest[index], so_far.get(index))
                 _add(measured[index], model.operands[index].type, exact[index], *arrays)
             for output, array in zip(outputs, expected.outputs, strict=True):
-                output.add(from_operand(output.port, results[output.operand]), array)
+                padded = from_operand(output.port, results[output.operand])
+                output.add(padded[tuple(map(slice, array.shape))], array)
     _trace_inputs(program, measured)
     inner = [each for index, each in measured.items() if index in tensors]
     return inner + [_at_boundary(measured[output.operand], output) for output in outputs]

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from nnconv.errors import InputError, ModelError
 from nnconv.frontends.faults import MALFORMED
 from nnconv.frontends.tflite.model import FLEX
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.spec.graph import Array
+from nnconv.verification.noise import Shapes, fed_name, feed_tflite_noise
 from nnconv.verification.runtimes import (
     Declared,
     Grid,
@@ -20,6 +23,7 @@ from nnconv.verification.runtimes import (
 
 _PACKAGE = "ai-edge-litert"
 _SIGNATURE = "verify"
+_IS_EMPTY = "Invalid tensor size"  # what LiteRT says in place of handing over an empty result
 
 
 class LiteRtModel:
@@ -31,7 +35,7 @@ class LiteRtModel:
     outputs: Sequence[str]
     tensors: Collection[str]
 
-    def __init__(self, content: bytes, options: Mapping[str, Any]) -> None:
+    def __init__(self, content: bytes, options: Mapping[str, Any], noise: Shapes) -> None:
         self._litert = need("ai_edge_litert.interpreter", _PACKAGE)
         self._files = need("ai_edge_litert.tools.flatbuffer_utils", _PACKAGE)
         self._schema = need("ai_edge_litert.schema_py_generated", _PACKAGE)
@@ -41,6 +45,12 @@ class LiteRtModel:
         except MALFORMED as error:
             raise ModelError(f"the TFLite model is cut short or damaged: {error}") from None
         self._select(file, options)
+        if noise:
+            self._index |= feed_tflite_noise(
+                self._schema, self._model, self._graph, noise, self._index
+            )
+            fed = {fed_name(name): Declared(shape, np.dtype("f4")) for name, shape in noise.items()}
+            self.inputs = {**self.inputs, **fed}
 
     @property
     def has_flex(self) -> bool:
@@ -105,7 +115,21 @@ class LiteRtModel:
             model_content=content, experimental_op_resolver_type=kernels
         )
         runner = interpreter.get_signature_runner(_SIGNATURE)
-        return runner, runner(**feed)
+
+        def run(**inputs: Array) -> Any:
+            try:
+                return runner(**inputs)
+            except ValueError as error:
+                if _IS_EMPTY not in str(error):
+                    raise
+            return {
+                name: interpreter.get_tensor(each["index"], self._number)
+                if each["shape"].all()
+                else np.zeros(each["shape"], each["dtype"])
+                for name, each in runner.get_output_details().items()
+            }
+
+        return run, run(**feed)
 
     def _select(self, file: ModelFile, options: Mapping[str, Any]) -> None:
         """The frontend's reader names the tensors, since a file's own names may repeat."""

@@ -15,6 +15,7 @@ from nnconv.frontends.onnx.source import read_graph
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, Weights
 from nnconv.program.model import Port
 from nnconv.spec.graph import Array
+from nnconv.verification.noise import Shapes, feed_onnx_noise
 from nnconv.verification.onnx_grids import grids_of
 from nnconv.verification.runtimes import (
     Declared,
@@ -45,6 +46,7 @@ class OrtModel:
         source: Path | bytes | onnx.ModelProto,
         options: Mapping[str, Any],
         ports: Sequence[Port],
+        noise: Shapes,
         ort_file: bytes | None = None,
     ) -> None:
         self._ort = need("onnxruntime", "onnxruntime")
@@ -55,6 +57,8 @@ class OrtModel:
         self._own_ends = {each.name for each in graph.input}, {each.name for each in graph.output}
         self.outputs = options.get("outputs") or [output.name for output in graph.output]
         _cut(self._model, options.get("inputs") or [], self.outputs, ports)
+        if noise:
+            feed_onnx_noise(self._model, noise)
         fixed = options.get("constants") or {}
         for place in reversed(range(len(graph.initializer))):
             if graph.initializer[place].name in fixed:

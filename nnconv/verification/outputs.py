@@ -42,7 +42,8 @@ class OutputComparison:
                 self.difference.span = _STEPS_IN_8_BITS * self.step
             actual = grid.real(actual)
         self.difference.add(actual, expected)
-        self.has_numbers |= not (expected.size and np.isnan(expected).all())
+        is_always_empty = 0 in self.port.shape
+        self.has_numbers |= is_always_empty or not np.isnan(expected).all()
         self._first = expected if self._first is None else self._first
         self.variation = max(self.variation, deviation(expected, self._first)[0].max(initial=0))
 

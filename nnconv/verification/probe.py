@@ -48,7 +48,7 @@ class Probe:
             Operation(code, tuple(stand_ins.get(index, index) for index in inputs), outputs)
             for code, inputs, outputs in model.operations
         )
-        taken, given = len(program.inputs), len(program.outputs)
+        taken, given = sum(not port.dropped for port in program.inputs), len(program.outputs)
         inputs = (*model.inputs[:taken], *stand_ins.values(), *model.inputs[taken:])
         results = tuple(dict.fromkeys((*model.outputs[:given], *tensors)))
         self._types = [operand.type for operand in operands]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,9 @@ from nnconv.errors import InputError
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.source import unpacked
 from nnconv.program.model import Port, Program
+from nnconv.program.noise import draw
 from nnconv.spec.graph import Array
+from nnconv.verification.noise import fed_name
 from nnconv.verification.runtimes import Declared, Grid, SourceModel
 from nnconv.verification.samples import Sample, camera_normalization
 
@@ -24,7 +27,7 @@ class Expected(NamedTuple):
 
 
 class Reference:
-    """Feeds the constants and the state that the program has taken out of sight."""
+    """Feeds the constants, the state and the noise that the program has taken out of sight."""
 
     def __init__(self, source: Any, program: Program) -> None:
         self.model = _opened(source, program)
@@ -32,7 +35,8 @@ class Reference:
         self._fed_back: Mapping[str, str] = program.options.get("state") or {}
         self._constants: Mapping[str, Any] = program.options.get("constants") or {}
         self.outputs = [name for name in self.model.outputs if name not in self._fed_back]
-        given = {*(port.name for port in program.inputs), *self._fed_back.values()}
+        self._noise = {fed_name(each.port.name): each for each in program.noise}
+        given = {*(port.name for port in program.inputs), *self._fed_back.values(), *self._noise}
         if missing := [n for n in self.model.inputs if n not in given and n not in self._constants]:
             raise _another_model(f"it takes {missing[0]!r}, which the program does not")
         if len(self.outputs) != len(program.outputs):
@@ -46,18 +50,21 @@ class Reference:
         model, ports = self.model, self._program.outputs
         step = model.start([*model.outputs, *tensors], tuned)
         ports_in = [port for port in self._program.inputs if port.name in model.inputs]
-        visible = {port.name for port in ports_in}
+        visible, runs = {*self._noise, *(port.name for port in ports_in)}, count()
         hidden = {n: self._initial(n, each) for n, each in model.inputs.items() if n not in visible}
 
         def run(sample: Sample) -> Expected:
             fed = {port.name: self._source_input(port, sample[port.name]) for port in ports_in}
+            number = next(runs)  # a new session draws the same, from its default seed
+            for place, (name, noise) in enumerate(self._noise.items()):
+                fed[name] = draw(noise, 0, number, place)
             results = step(fed | hidden)
             for result, name in self._fed_back.items():
                 if name in hidden:
                     hidden[name] = results[result].reshape(hidden[name].shape)
             outputs = [results[name] for name in self.outputs]
             for port, output in zip(ports, outputs, strict=True):
-                if np.shape(output) != port.shape:
+                if not _suits(np.shape(output), port):
                     found = f"shape {list(np.shape(output))} where the program gives {port}"
                     raise _another_model(f"it gives {found}")
             return Expected(outputs, {name: self._real(name, results[name]) for name in tensors})
@@ -72,7 +79,7 @@ class Reference:
         shape = self._shape(name)
         if name in self._constants:
             value = np.asarray(self._constants[name], declared.dtype)
-            return np.full(shape, value.item(), declared.dtype) if value.size == 1 else value
+            return np.resize(value, shape) if value.size <= 1 else value
         grid = self.model.grid(name) if declared.dtype.kind in "iu" else None
         return np.full(shape, grid.zero_point if grid else 0, declared.dtype)
 
@@ -95,7 +102,14 @@ class Reference:
         return grid.real(array) if grid and array.dtype.kind in "iu" else array
 
 
+def _suits(shape: tuple[int, ...], port: Port) -> bool:
+    sizes = enumerate(zip(shape, port.shape, strict=False))
+    fits = all(size == fixed or axis in port.varying_axes for axis, (size, fixed) in sizes)
+    return fits and len(shape) == len(port.shape)
+
+
 def _opened(source: Any, program: Program) -> SourceModel:
+    noise = {each.port.name: each.port.shape for each in program.noise}
     if isinstance(source, str | os.PathLike):
         source = Path(source)
     elif isinstance(source, bytearray | memoryview):
@@ -106,8 +120,8 @@ def _opened(source: Any, program: Program) -> SourceModel:
         from nnconv.verification.litert import LiteRtModel
 
         content = source if isinstance(source, bytes) else source.read_bytes()
-        model = LiteRtModel(content, program.options)
-        return FlexModel(content, program.options) if model.has_flex else model
+        model = LiteRtModel(content, program.options, noise)
+        return FlexModel(content, program.options, noise) if model.has_flex else model
     from onnx import ModelProto
 
     from nnconv.verification.ort import OrtModel
@@ -118,7 +132,7 @@ def _opened(source: Any, program: Program) -> SourceModel:
     ort_file = (
         None if source is given else given if isinstance(given, bytes) else given.read_bytes()
     )
-    return OrtModel(source, program.options, program.inputs, ort_file)
+    return OrtModel(source, program.options, program.inputs, noise, ort_file)
 
 
 def _another_model(difference: str) -> InputError:

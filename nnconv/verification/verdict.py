@@ -73,7 +73,7 @@ def verdict(
     if faulty:
         return Verdict.FAILED, f"more error than rounding explains comes from {some(faulty)}"
     if blank := [repr(each.port.name) for each in compared.outputs if not each.has_numbers]:
-        cause = f"the source gives only NaN in {some(blank)}"
+        cause = f"the source gives only NaN or nothing in {some(blank)}"
         return Verdict.INCONCLUSIVE, f"{cause}; give inputs that it is made for (--input)"
     if tolerance is not None:
         return Verdict.PASSED, f"within the tolerance of {tolerance:g}"

@@ -31,7 +31,7 @@ def extreme(call: Call, x: Bounded, axes: Collection[int], of_nothing: float) ->
     if x.data.dtype.kind == "b":
         return with_neutral(call, x, axes, of_nothing > 0)
     data = call.plain(extended(b, x, axes))
-    is_empty = counts.equal(b, product([x.sizes[axis] for axis in axes]), 0)
+    is_empty = _has_no_cell(b, x, axes)
     if data.is_float:
         return reduced(x, b.select(is_empty, of_nothing, data), axes)
     if data.dtype.itemsize < 4:
@@ -43,8 +43,12 @@ def extreme(call: Call, x: Bounded, axes: Collection[int], of_nothing: float) ->
     return reduced(x, data, axes)
 
 
+def _has_no_cell(b: Builder, x: Bounded, axes: Iterable[int]) -> Value:
+    return counts.equal(b, product([x.sizes[axis] for axis in axes]), 0)
+
+
 def _has_no_result(b: Builder, x: Bounded, axes: Collection[int]) -> Value:
-    return counts.equal(b, product([n for i, n in enumerate(x.sizes) if i not in axes]), 0)
+    return _has_no_cell(b, x, [axis for axis in range(x.rank) if axis not in axes])
 
 
 def position(call: Call, x: Bounded, axis: int, **changes: int) -> Bounded:
@@ -65,11 +69,14 @@ def mean(b: Builder, x: Bounded, axes: Iterable[int], keepdims: bool = True) -> 
     return math.divide(b, total, b.cast(count, total.dtype, fits=True)).astype(x.data.dtype)
 
 
-def averaged(call: Call, x: Bounded, axes: Collection[int]) -> Bounded:
+def averaged(call: Call, x: Bounded, axes: Collection[int], of_nothing: float = 0) -> Bounded:
     ordinary = call.plain(x.data)
     if set(axes).isdisjoint(x.varying):
         return reduced(x, ordinary, axes)
-    return reduced(x, mean(call.b, x, axes, keepdims=ordinary.rank == x.rank), axes)
+    data = mean(call.b, x, axes, keepdims=ordinary.rank == x.rank)
+    if of_nothing and data.is_float and not x.data.quant:
+        data = call.b.select(_has_no_cell(call.b, x, axes), of_nothing, data)
+    return reduced(x, data, axes)
 
 
 def log_sum_exp(call: Call, x: Bounded, axes: Collection[int]) -> Bounded:

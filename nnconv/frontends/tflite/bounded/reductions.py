@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
+from math import nan
 from typing import Any
 
 from nnconv.frontends.bounded import reductions
@@ -14,7 +15,7 @@ from nnconv.ir.value import Value
 
 Reduce = Callable[[Call, Bounded, Collection[int]], Bounded]
 _REDUCTIONS: dict[str, Reduce] = {
-    "MEAN": reductions.averaged,
+    "MEAN": partial(reductions.averaged, of_nothing=nan),
     "SUM": partial(with_neutral, neutral=0),
     "REDUCE_PROD": partial(with_neutral, neutral=1),
     "REDUCE_MAX": partial(extreme, of_nothing=LOWEST),
