@@ -74,16 +74,20 @@ class Rewriter:
             if new.alias is None and new.node is not None and new.shape == old.shape:
                 new.alias = old.alias
 
-    def run(self) -> Graph:
-        graph, b = self.graph, self.b
-        inputs = [self.enter(terminal) for terminal in graph.inputs]
-        states = [self.enter_state(state) for state in graph.states]
-        for node in graph.nodes:
+    def visit_all(self) -> None:
+        b = self.b
+        for node in self.graph.nodes:
             b.origin, b.part_of = node.origin, node.part_of
             try:
                 self.visit(node)
             except Refusal as refusal:
                 results = [(y.shape, y.dtype) for y in node.outputs]
                 self.replace(node, b.block(refusal, map(self.new, node.inputs), results))
+
+    def run(self) -> Graph:
+        graph, b = self.graph, self.b
+        inputs = [self.enter(terminal) for terminal in graph.inputs]
+        states = [self.enter_state(state) for state in graph.states]
+        self.visit_all()
         outputs = [self.leave(terminal) for terminal in graph.outputs]
         return b.finish(inputs, outputs, [self.leave_state(state) for state in states])

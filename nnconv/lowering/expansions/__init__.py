@@ -18,10 +18,14 @@ from nnconv.lowering.expansions import (  # noqa: F401 - each registers its expa
     resize,
     windows,
 )
+from nnconv.lowering.expansions.branches import compute_both_branches
 from nnconv.lowering.expansions.legalizer import expand_all
 from nnconv.lowering.target import Target
+from nnconv.spec.enums import Op
 
 
 def legalize(graph: Graph, target: Target) -> Graph:
     """A graph in which each node is, nearly, one NNAPI operation."""
+    if not target.has(Op.IF):
+        graph = compute_both_branches(graph)
     return expand_all(peel_boundary(graph), target)

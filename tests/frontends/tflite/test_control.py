@@ -4,7 +4,7 @@ import pytest
 import nnconv
 from tests.frontends.tflite.cases import LEVELS
 from tests.frontends.tflite.streams import check_stream, litert
-from tests.harness import Refused, assert_close, check, f32, open_session, operations
+from tests.harness import assert_close, check, f32, open_session, operations
 from tests.tflite_models import Model, Tensor, i32, quantized, result, schema
 
 BOOL, INT = result(bool), result(np.int32)
@@ -25,15 +25,16 @@ def branching(condition, x, out=None):
 
 
 @pytest.mark.parametrize("condition", [True, False])
-def test_a_live_branch_needs_level_30(condition):
+def test_a_live_branch_is_an_if_from_level_30(condition):
     model = branching(condition, f32(2, 3))
-    check(model.pack(), model.feed, 29, Refused("30"))
+    assert "IF" not in operations(check(model.pack(), model.feed, 29))
     assert "IF" in operations(check(model.pack(), model.feed, 30))
 
 
 @pytest.mark.parametrize("condition", [True, False])
 def test_a_quantized_branch(condition):
     model = branching(condition, quantized(f32(2, 3), np.int8), result(np.int8, 0.05, 3, (2, 3)))
+    check(model.pack(), model.feed, 29, steps=1)
     check(model.pack(), model.feed, 30, steps=1)
 
 
