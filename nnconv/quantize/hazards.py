@@ -135,5 +135,7 @@ def _exact_nodes(graph: Graph) -> set[Node]:
 def _sensitive_inputs(node: Node) -> list[Value]:
     if node.op is ops.roi_align:
         return reals(node.inputs[1:])
+    if node.op is ops.select and not node.output.is_float:
+        return [node.inputs[0]]  # as where a tree's comparison chooses its next node
     is_sensitive = node.op in (ops.cast, ops.floor, ops.sin, *_CONTROL_FLOW)
     return reals(node.inputs) if is_sensitive else []

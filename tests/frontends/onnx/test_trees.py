@@ -106,6 +106,14 @@ def test_a_double_threshold_is_not_rounded_to_the_nearest_float(test, threshold)
     np.testing.assert_array_equal(passed, COMPARISONS[test](x, threshold))
 
 
+@pytest.mark.parametrize("options", [{"quantize": "float16"}, {"quantize": "uint8"}], ids=str)
+def test_quantizing_leaves_the_comparisons_exact(options):
+    x = np.float32([[0.4999], [0.5], [0.5001], [9]])
+    samples = {"calibration": [{"x": x}]} if options["quantize"] == "uint8" else {}
+    with open_session(nnconv.convert(stump(x), **options, **samples)) as session:
+        np.testing.assert_allclose(session.run({"x": x})["y"][:, 0], [1, 1, 0, 0], atol=0.01)
+
+
 def test_integer_features_and_a_tree_that_is_one_leaf():
     x = np.array([[0], [1]])
     assert run(stump(x), x)[0].tolist() == [[1], [0]]
