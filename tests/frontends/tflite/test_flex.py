@@ -180,6 +180,23 @@ def test_a_transposed_convolution_takes_its_data_last():
     assert_close(run(model)[1], [expected, expected[None]])
 
 
+@pytest.mark.parametrize("length", [3, 4, 6])
+def test_fourier_transforms_agree_with_numpy(length):
+    model, spectrum = Model(), result(np.complex64)
+    x, size, z = model.input(X), i32(length), X + 1j * ROW
+    pair = flex(model, "Complex", x, ROW, out=spectrum)
+    results = [flex(model, name, pair, out=spectrum) for name in ("FFT", "IFFT", "Conj", "Exp")]
+    results += [flex(model, name, pair, results[2], out=spectrum) for name in ("Add", "Sub")]
+    results.append(flex(model, "RFFT", x, size, out=spectrum))
+    model.output(*[flex(model, part, y) for y in results for part in ("Real", "Imag")])
+    model.output(flex(model, "Angle", pair), flex(model, "IRFFT", pair, size))
+    spectra = np.fft.fft(z), np.fft.ifft(z), z.conj(), np.exp(z), 2 * z.real, 2j * z.imag
+    spectra += (np.fft.rfft(X, length),)
+    expected = [part for y in spectra for part in (y.real, y.imag)]
+    expected += [np.angle(z), np.fft.irfft(z, length)]
+    assert_close(run(model)[1], [np.float32(y) for y in expected])
+
+
 def test_special_values_and_sizes_are_told():
     model, x = Model(), np.float32([1, np.nan, -np.inf])
     given = model.input(x)

@@ -18,13 +18,13 @@ _LENGTHS, _RATE = "the transform's lengths", "the sample rate"
 _MEL_FLOOR = 1e-12
 
 
-def _fourier(samples: int, length: int, bins: int) -> Array:
+def fourier(samples: int, length: int, bins: int) -> Array:
     """[samples, bins], for a signal that is padded with zeros to `length`."""
     check_constant_size((samples, bins), 16)
     return np.exp(-2j * np.pi / length * (np.outer(range(samples), range(bins)) % length))
 
 
-def _times(x: Value, matrix: Array) -> Complex:
+def times(x: Value, matrix: Array) -> Complex:
     return Complex(x @ matrix.real, x @ matrix.imag)
 
 
@@ -36,10 +36,10 @@ def _power(x: Complex) -> Value:
 def rfft2d(b: Builder, x: Value, lengths: Value) -> Complex:
     height, width = sizes(lengths, _LENGTHS)
     x = x[..., :height, :width]
-    rows = _times(x, _fourier(x.shape[-1], width, width // 2 + 1))
+    rows = times(x, fourier(x.shape[-1], width, width // 2 + 1))
     if height == 1:
         return rows
-    real, imag = (_times(part.mT, _fourier(x.shape[-2], height, height)) for part in rows)
+    real, imag = (times(part.mT, fourier(x.shape[-2], height, height)) for part in rows)
     return Complex((real.real - imag.imag).mT, (real.imag + imag.real).mT)
 
 
@@ -65,10 +65,10 @@ def audio_spectrogram(
     """From [samples, channels] to [channels, frames, bins], through a periodic Hann window."""
     samples, _ = audio.shape
     length = 1 << (window_size - 1).bit_length()
-    transform = _fourier(window_size, length, length // 2 + 1)
+    transform = fourier(window_size, length, length // 2 + 1)
     hann = 0.5 - 0.5 * np.cos(2 * np.pi / window_size * np.arange(window_size))
     frames = b.gather(audio.mT, Slide(window_size, stride).places(samples), 1)
-    power = _power(_times(frames, hann[:, None] * transform))
+    power = _power(times(frames, hann[:, None] * transform))
     return power if magnitude_squared else b.sqrt(power)
 
 

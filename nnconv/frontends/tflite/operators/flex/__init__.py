@@ -6,5 +6,6 @@ from nnconv.frontends.tflite.operators.flex import (  # noqa: F401
     images,
     layers,
     lists,
+    signal,
     twins,
 )

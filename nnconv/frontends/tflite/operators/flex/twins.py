@@ -21,7 +21,6 @@ from nnconv.frontends.tflite.registry import BUILTINS, CUSTOMS
 _NO_EFFECT = ("N", "num", "num_split", "validate_indices", "incompatible_shape_error", "sorted")
 _BY_BUILTIN = {
     "ABS": "Abs",
-    "ADD": "Add AddV2",
     "ADD_N": "AddN",
     "ARG_MAX": "ArgMax",
     "ARG_MIN": "ArgMin",
@@ -39,7 +38,6 @@ _BY_BUILTIN = {
     "DIV": "Div RealDiv",
     "ELU": "Elu",
     "EQUAL": "Equal",
-    "EXP": "Exp",
     "EXPAND_DIMS": "ExpandDims",
     "FILL": "Fill",
     "FLOOR": "Floor",
@@ -101,7 +99,6 @@ _BY_BUILTIN = {
     "SQUARED_DIFFERENCE": "SquaredDifference",
     "SQUEEZE": "Squeeze",
     "STRIDED_SLICE": "StridedSlice",
-    "SUB": "Sub",
     "SUM": "Sum",
     "TANH": "Tanh",
     "TILE": "Tile",
