@@ -1,10 +1,14 @@
 import json
+from dataclasses import fields
 
 import pytest
 
 from nnconv.errors import InputError
-from nnconv.spec.drivers import load_driver, load_drivers
+from nnconv.spec.drivers import Limits, load_driver, load_drivers
+from nnconv.spec.drivers.profile import driver_of
+from nnconv.spec.drivers.rules import RULES
 from nnconv.spec.enums import Op
+from tests.examples import ROOT
 
 
 def profile_with(entry):
@@ -68,3 +72,10 @@ def test_none_one_or_several():
     assert load_drivers("armnn") == load_drivers(["armnn", load_driver("armnn")])
     with pytest.raises(InputError, match="name or path"):
         load_drivers(3)
+
+
+def test_the_manual_has_every_key_and_rule_and_a_valid_example():
+    page = (ROOT / "docs/drivers.md").read_text()
+    assert all(f"`{key.name}`" in page for key in fields(Limits))
+    assert all(f"`{name}`" in page and rule.sentence in page for name, rule in RULES.items())
+    assert driver_of(json.loads(page.split("```json")[1].split("```")[0])).name == "my-npu"

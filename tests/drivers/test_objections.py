@@ -73,7 +73,6 @@ def test_the_cheap_questions():
     assert not npu.implements(Op.ADD, OperandCode.TENSOR_FLOAT16)
     assert not armnn.implements(Op.SELECT)
     assert npu.wants_distinct_inputs(Op.CONV_2D) and not armnn.wants_distinct_inputs(Op.CONV_2D)
-    assert npu.takes_per_channel(Op.CONV_2D) and not npu.takes_per_channel(Op.DEQUANTIZE)
     assert not npu.takes(Op.DEQUANTIZE, [operand(per_channel(2, 2))], [f32(2, 2)])
     assert npu.takes(Op.DEQUANTIZE, [operand(u8(2, 2))], [f32(2, 2)])
 

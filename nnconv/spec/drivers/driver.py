@@ -59,11 +59,6 @@ class Driver:
     def wants_distinct_inputs(self, op: Op) -> bool:
         return op in self.operations and self.operations[op].distinct_inputs
 
-    def takes_per_channel(self, op: Op) -> bool:
-        """Whether the profile has nothing against per-channel weights. The spec has its say too."""
-        per_channel = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
-        return op in self.operations and per_channel not in self.operations[op].no_types
-
     def takes(self, op: Op, inputs: Sequence[Operand], outputs: Sequence[OperandType]) -> bool:
         return next(self.objections(op, inputs, outputs), None) is None
 
