@@ -17,7 +17,13 @@ _VERIFIED_SAMPLES = 16
 
 
 def convert(
-    model: flags.ModelPath,
+    models: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="MODEL...",
+            help="An ONNX or TFLite file. Several, each also as NAME=FILE, become entries.",
+        ),
+    ],
     out: Annotated[
         Path | None,
         typer.Option("-o", "--out", metavar="FILE", help="By default, MODEL's name with .nnapi."),
@@ -47,7 +53,7 @@ def convert(
         ),
     ] = None,
     quantize: Annotated[
-        str | None, typer.Option(metavar="TYPE", help="uint8, int8 or float16.")
+        str | None, typer.Option(metavar="TYPE", help="uint8, int8, float16 or int8-weights.")
     ] = None,
     calibration: Annotated[
         list[str] | None,
@@ -107,6 +113,9 @@ def convert(
 ) -> None:
     """Convert an ONNX or TFLite model to a .nnapi program."""
     out, outputs = _file_among(out, outputs or [])
+    named = values.models_by_entry(models, out)
+    model = next(iter(named.values()))
+    source = named if len(models) > 1 else model
     options = values.source_options(
         model, input_shapes, dims, constants, inputs, outputs, states, signature
     )
@@ -124,7 +133,7 @@ def convert(
     check_outputs(
         [out],
         [
-            model,
+            *named.values(),
             labels,
             *(drivers or []),
             *carried.values(),
@@ -160,7 +169,7 @@ def convert(
         options |= {"camera": True, **asdict(normalization)}
     report = None
     with progress_line() as progress:
-        program = conversion.convert(model, api_level=api_level, progress=progress, **options)
+        program = conversion.convert(source, api_level=api_level, progress=progress, **options)
         if verify or tolerance is not None:
             from nnconv import verification
             from nnconv.verification.samples import as_program_inputs
@@ -169,7 +178,7 @@ def convert(
                 islice(as_program_inputs(files, program), _VERIFIED_SAMPLES) if files else None
             )
             report = verification.verify(
-                model, program, typical, tolerance=tolerance, progress=progress
+                source, program, typical, tolerance=tolerance, progress=progress
             )
     passed = report is None or report.ok
     if passed:

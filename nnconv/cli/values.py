@@ -40,6 +40,23 @@ def source_options(
     return {keyword: value for keyword, value in options.items() if value}
 
 
+def models_by_entry(models: list[Path], out: Path | None) -> dict[str, Path]:
+    """Each of several is named as NAME=FILE, or else after its file."""
+    if len(models) == 1:
+        return {"": models[0]}
+    if out is None:
+        raise wrong("MODEL", "several become the entries of one program; name its file with -o")
+    named: dict[str, Path] = {}
+    for model in models:
+        name, sign, path = str(model).partition("=")
+        if model.exists() or not sign:
+            name, path = model.stem, str(model)
+        if name in named:
+            raise wrong("MODEL", f"two would be the entry {name!r}; write NAME=FILE")
+        named[name] = Path(path).expanduser()
+    return named
+
+
 def given(**options: Any) -> dict[str, Any]:
     """Those that are not None, so that the library's defaults hold for the rest."""
     return {keyword: value for keyword, value in options.items() if value is not None}

@@ -6,10 +6,11 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from nnconv.conversion.dump import dumping
+from nnconv.conversion.entries import Request, Sizes, compile_entries
 from nnconv.conversion.interface import CameraOptions, Labels, PerChannel, attachments
 from nnconv.conversion.options import Options, PortOptions
-from nnconv.conversion.pipeline import compile_model
 from nnconv.conversion.targets import TargetOptions
+from nnconv.conversion.weights import WEIGHTS_ONLY
 from nnconv.errors import InputError
 from nnconv.frontends.options import ImportOptions
 from nnconv.program.model import Program
@@ -28,12 +29,12 @@ def convert(
     driver: DriverSource | Iterable[DriverSource] | None = None,
     allow_cpu: bool = False,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Sizes | None = None,
     constants: Mapping[str, Any] | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     state: Mapping[str, str] | None = None,
-    signature: str | None = None,
+    signature: str | Sequence[str] | None = None,
     bounds: Mapping[str, int] | None = None,
     custom_ops: Mapping[str, Callable[..., Any]] | None = None,
     quantize: str | None = None,
@@ -59,19 +60,21 @@ def convert(
 
     Args:
         source: A path or the bytes of an ONNX or TFLite file, an `onnx.ModelProto`, or a
-            `torch.nn.Module` with its `example_inputs`.
+            `torch.nn.Module` with its `example_inputs`. A dict of them gives an entry for each, and
+            `example_inputs` and `calibration` may then be dicts by entry too.
         api_level: The lowest Android API level that must run it: the app's minSdk. By
             default it is the driver's, or else 29.
         driver: The name or path of a driver's profile, or several. Each must take all of it.
         allow_cpu: Keep what has no form for the driver, for the CPU, in place of refusing it.
-        input_shapes: Shapes by input name. `dims` gives symbolic sizes by their names instead.
+        input_shapes: Shapes by input name. `dims` gives symbolic sizes by their names instead,
+            and a list of sizes gives an entry for each.
         constants: Inputs to fix to these values.
         inputs: Tensors at which to cut the graph's front, and `outputs` its back.
         state: Outputs that feed inputs on the next run, as {output: input}.
-        signature: Which of a TFLite model's signatures to convert.
+        signature: Which of a TFLite model's signatures to convert. A list gives an entry for each.
         bounds: The greatest size of tensors whose size depends on the data, by their names.
         custom_ops: Formulas `f(builder, *inputs, **attributes)` by operator name.
-        quantize: "uint8", "int8" or "float16".
+        quantize: "uint8", "int8" or "float16", or "int8-weights" to narrow the file alone.
         calibration: Typical inputs: a DataLoader, an iterable of {name: array}, or a path.
         keep_float: Glob patterns of source layers or torch modules to leave unquantized.
         range_method: "least-error" (the default), "min-max" or "percentile".
@@ -96,11 +99,9 @@ def convert(
         target=TargetOptions.of(api_level, driver, allow_cpu),
         importing=ImportOptions(
             input_shapes=input_shapes or {},
-            dims=dims or {},
             constants=constants or {},
             inputs=_names(inputs),
             outputs=_names(outputs),
-            signature=signature,
             custom_ops=custom_ops or {},
             bounds=bounds or {},
         ),
@@ -116,7 +117,8 @@ def convert(
         files=attachments(labels, metadata or {}),
     )
     with nullcontext() if dump_ir is None else dumping(dump_ir):
-        return compile_model(source, example_inputs, options, calibration, progress)
+        request = Request(source, example_inputs, signature, dims or {}, calibration)
+        return compile_entries(request, options, progress)
 
 
 def _settings(
@@ -127,10 +129,12 @@ def _settings(
     tuning: Mapping[str, Any],
 ) -> "Settings | None":
     tuning = {name: value for name, value in tuning.items() if value is not None}
+    given = [*tuning, *["calibration"] * (calibration is not None)]
+    if quantize == WEIGHTS_ONLY and given:
+        raise InputError(f'{given[0]} has no effect with quantize="{WEIGHTS_ONLY}"')
     if quantize is None:
-        given = [*tuning, *["keep_float"] * bool(keep_float)]
-        if calibration is not None or given:
-            option = given[0] if given else "calibration"
+        if given or keep_float:
+            option = given[0] if given else "keep_float"
             raise InputError(f"{option} has no effect without quantize= (--quantize)")
         return None
     from nnconv.quantize.settings import Settings

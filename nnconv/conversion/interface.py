@@ -14,7 +14,6 @@ from nnconv.data.batches import samples_of
 from nnconv.data.images import Normalization
 from nnconv.data.samples import Sample
 from nnconv.errors import InputError
-from nnconv.frontends.options import require_known
 from nnconv.ir.graph import Graph, Terminal
 from nnconv.ir.types import F32, U8, Array, Quant
 from nnconv.passes.camera import Camera, as_image
@@ -163,7 +162,6 @@ def _coded(port: Port, operand: OperandType, dtype: str | None) -> Port:
 
 
 def check_new_names(program: Program, names: Mapping[str, str]) -> None:
-    require_known(names, [port.name for port in program.outputs], "rename_outputs", "output")
     counts = Counter(port.name for port in renamed(program, names).outputs)
     for name in names.values():
         if not name or not isinstance(name, str) or counts[name] > 1:

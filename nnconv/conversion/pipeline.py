@@ -1,18 +1,20 @@
 """The way of a model from its file to a `Program`: every pass, in order."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from nnconv.conversion import interface
 from nnconv.conversion.options import Options
+from nnconv.conversion.packing import pack_weights
 from nnconv.conversion.remedies import with_remedies
+from nnconv.conversion.states import tie_shared_state
 from nnconv.conversion.targets import with_driver_remedies
+from nnconv.conversion.weights import lookups_in_half, with_narrow_embeddings, with_rounded_weights
 from nnconv.data.samples import Sample
 from nnconv.errors import UnsupportedError
 from nnconv.frontends import torch
-from nnconv.frontends.options import require_known
 from nnconv.frontends.source import import_source
 from nnconv.ir import ops
 from nnconv.ir.collector import collector_paused, release_graphs
@@ -36,7 +38,10 @@ def compile_model(
 ) -> Program:
     announce(progress, "Importing")
     graph = run_pass(import_source, source, example_inputs, options.importing)
-    graph = _tied(graph, options.ports.state)
+    graph = _tied(graph, options)
+    if not graph.blockers:
+        given = [t.name for t in graph.outputs if not t.is_hidden]
+        options.importing.require(options.ports.new_names, given, "rename_outputs", "output")
     cameras = interface.cameras_for(graph, options.camera)
     samples = interface.calibration_samples(calibration, graph.inputs, cameras)
     if cameras:
@@ -46,22 +51,24 @@ def compile_model(
     graph = simplify(graph)
     if graph.states and not options.ports.shares_state:
         graph = run_pass(settle_state_layout, graph)
+    graph, lowering = with_rounded_weights(graph, options)
     announce(progress, "Lowering")
-    program = _lowered(graph, options, samples, has_scales, progress)
+    program = _lowered(graph, lowering, samples, has_scales, progress)
     weight_bytes = sum(x.const.nbytes for n in graph.nodes for x in n.inputs if x.const is not None)
+    bits = graph.weight_bits
     del graph
     release_graphs(weight_bytes)
+    program = pack_weights(program, bits)
     return _finished(interface.recording_cameras(program, cameras), options)
 
 
-def _tied(graph: Graph, state: Mapping[str, str]) -> Graph:
+def _tied(graph: Graph, options: Options) -> Graph:
+    state, require = options.ports.state, options.importing.require
     if not state or graph.blockers:
         return graph
-    require_known(state, [t.name for t in graph.outputs if not t.is_hidden], "state", "output")
-    require_known(
-        state.values(), [t.name for t in graph.inputs if not t.is_hidden], "state", "input"
-    )
-    return run_pass(tie_state, graph, state)
+    require(state, [t.name for t in graph.outputs if not t.is_hidden], "state", "output")
+    require(state.values(), [t.name for t in graph.inputs if not t.is_hidden], "state", "input")
+    return run_pass(tie_shared_state if options.ports.shares_state else tie_state, graph, state)
 
 
 def _lowered(
@@ -117,7 +124,8 @@ def _lower(graph: Graph, options: Options, target: Target) -> Program:
     # Entries of other shapes might not merge alike, and would then not share these weights.
     if target.has(Op.SPLIT) and not (options.quantization or options.ports.shares_state):
         graph = run_pass(merge_projections, graph)
-    return run_pass(emit, run_pass(legalize, graph, target), target)
+    legal = run_pass(legalize, with_narrow_embeddings(graph, target), target)
+    return run_pass(emit, legal, target, lookups_in_half(legal, target))
 
 
 def _finished(program: Program, options: Options) -> Program:

@@ -100,6 +100,7 @@ class Graph:
     notices: tuple[LayerNotice, ...] = ()
     metadata: Mapping[str, bytes] = field(default_factory=dict)
     absorbed: Mapping[Origin, Origin] = field(default_factory=dict)
+    weight_bits: int = 32  # of the source's narrowest weights
 
     @cached_property
     def digraph(self) -> "nx.DiGraph[Any]":

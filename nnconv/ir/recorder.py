@@ -62,6 +62,7 @@ class Recorder:
         self.diagnostics = Diagnostics(old.blockers, old.notices) if old else Diagnostics()
         self.metadata = dict(old.metadata) if old else {}
         self.absorbed = old.absorbed if old else {}
+        self.weight_bits = old.weight_bits if old else 32
         self.origin = Origin("", "")
         self.part_of: OpDef | None = None
         self._builder = cast(Operators, self)
@@ -226,7 +227,16 @@ class Recorder:
         self._nodes, self._made = [], {}
         told = tuple(self.diagnostics.blockers), tuple(self.diagnostics.notices)
         nodes = tuple(reversed(kept))
-        return Graph(tuple(inputs), outputs, states, nodes, *told, self.metadata, self.absorbed)
+        return Graph(
+            tuple(inputs),
+            outputs,
+            states,
+            nodes,
+            *told,
+            self.metadata,
+            self.absorbed,
+            self.weight_bits,
+        )
 
 
 def terminal(value: Value, name: str = "", dtype: DType | None = None) -> Terminal:

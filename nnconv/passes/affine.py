@@ -17,6 +17,8 @@ _LARGEST_FOLDED = 1e5
 _LARGEST_INPUT_OFFSET = 256
 # Above this many weights, copying them costs more than the small operation saved.
 _MOST_WEIGHTS_FOR_INPUT = 2**22
+# Weights with a factor for each input channel can no longer be stored as narrow as they were.
+_LEAST_NARROW_WEIGHTS = 2**12
 
 
 def into_layer_before(ctx: RuleContext, x: Value, y: Value) -> Value | None:
@@ -86,6 +88,8 @@ def absorb_input(ctx: RuleContext, x: Value, weights: Value, bias: Value) -> Val
             break
         factor, offset = step
         if factor is not None:
+            if factor.size > 1 and b.weight_bits < 32 and weights.size >= _LEAST_NARROW_WEIGHTS:
+                break
             weights, gain = b.const(weights.known("") * _by_filter(factor, weights)), gain * factor
         elif any(map(any, attrs.get("pads", ()))):
             break

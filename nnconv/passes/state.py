@@ -12,7 +12,7 @@ from nnconv.ir.rewrite import Rewriter
 from nnconv.ir.types import inverse
 
 
-def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
+def tie_state(graph: Graph, ties: Mapping[str, str], needs_output: bool = True) -> Graph:
     """Each named output feeds its input on the next run. The state starts at the real number 0."""
     inputs = {terminal.name: terminal for terminal in graph.inputs}
     outputs = {terminal.name: terminal for terminal in graph.outputs if not terminal.is_hidden}
@@ -32,7 +32,7 @@ def tie_state(graph: Graph, ties: Mapping[str, str]) -> Graph:
         initial = np.full(sink.value.shape, zero, sink.value.dtype)
         declared = sink.dtype, sink.quant
         states.append(StateVariable(input_name, sink.value, source.value, initial, *declared))
-    if not outputs:
+    if needs_output and not outputs:
         raise InputError("state: every output is tied, so a run would give nothing")
     counts = [terminal for terminal in graph.outputs if terminal.is_hidden]
     return replace(

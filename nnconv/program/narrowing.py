@@ -14,8 +14,8 @@ import numpy as np
 from nnconv.program.packed import Encoding, Numbers, Packed
 from nnconv.spec.graph import Array
 
-# Of the largest weight that shares a scale: a few roundings of float32.
-TOLERANCE = 2.0**-21
+# A few roundings of float32.
+_TOLERANCE = 2.0**-21
 _BLOCKS = (256, 128, 64, 32, 16)
 _SMALLEST_GROUP = 8
 _SAMPLED_GROUPS, _SAMPLED_WEIGHTS = 4, 64
@@ -105,9 +105,16 @@ def _checked(groups: Array, fit: _Fitter) -> _Fit | None:
         found = fit(groups)
         if found is None:
             return None
-        errors = (found.codes - found.zero_points[:, None]) * found.scales[:, None] - groups
-        is_close = np.abs(errors).max(1) <= TOLERANCE * np.abs(groups).max(1)
-    return found if is_close.all() else None
+        codes, scales, zero_points = found.codes, found.scales[:, None], found.zero_points[:, None]
+        errors, sizes = np.abs((codes - zero_points) * scales - groups), np.abs(groups)
+        if (zero_points != np.rint(zero_points)).any():
+            # The source too lost digits near zero, but weights of one code were equal there.
+            levels = np.empty((len(groups), int(codes.max()) + 1), np.float32)
+            np.put_along_axis(levels, codes, groups, 1)
+            if (np.take_along_axis(levels, codes, 1) != groups).any():
+                return None
+            sizes = sizes.max(1, keepdims=True)
+    return found if (errors <= _TOLERANCE * sizes).all() else None
 
 
 def _grids(groups: Array, holds_zero: bool) -> _Fit | None:
@@ -118,7 +125,7 @@ def _grids(groups: Array, holds_zero: bool) -> _Fit | None:
     span = np.where(high > low, high - low, 1)
     shares = (groups - low) / span
     known = [-low / span] * holds_zero
-    slack = TOLERANCE * np.maximum(-low, high) / span
+    slack = _TOLERANCE * np.maximum(-low, high) / span
 
     def misfit(places: Array, steps: Array) -> Array:
         return np.abs(places - np.rint(places)) / steps
@@ -147,7 +154,7 @@ def _scaled_halves(groups: Array) -> _Fit | None:
     def misfit(places: Array, digits: Array) -> Array:
         return np.abs(places - places.astype(np.float16)) / np.maximum(np.abs(places), 1)
 
-    slack = np.full(peak.shape, TOLERANCE, np.float32)
+    slack = np.full(peak.shape, _TOLERANCE, np.float32)
     digits = _first_factors(shares, _FLOAT16_DIGITS, misfit, slack, [])
     if digits is None:
         return None

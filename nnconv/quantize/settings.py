@@ -7,7 +7,7 @@ from numbers import Real
 from nnconv.errors import InputError
 from nnconv.quantize.ranges import RANGE_METHODS
 
-TYPES = ("uint8", "int8", "float16")
+TYPES = ("uint8", "int8", "float16", "int8-weights")
 
 
 @dataclass(frozen=True)

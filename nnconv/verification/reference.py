@@ -37,6 +37,7 @@ class Reference:
         self.outputs = [name for name in self.model.outputs if name not in self._fed_back]
         self._noise = {fed_name(each.port.name): each for each in program.noise}
         given = {*(port.name for port in program.inputs), *self._fed_back.values(), *self._noise}
+        given.update(program.options.get("unwritten_state", ()))
         if missing := [n for n in self.model.inputs if n not in given and n not in self._constants]:
             raise _another_model(f"it takes {missing[0]!r}, which the program does not")
         if len(self.outputs) != len(program.outputs):

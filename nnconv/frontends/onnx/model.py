@@ -108,6 +108,7 @@ class _Import:
             _add_remedy(b, cutting(source, nodes, set(refused), output_names, scope.items))
         outputs = [port for name in output_names if (port := self._output(b, scope, name))]
         b.metadata.update(_metadata(self.model))
+        b.weight_bits = self.context.weights.narrowest.bits
         return _with_input_grids(
             b.finish(*bounds.with_hidden(inputs, outputs, source.tensor_names()))
         )
@@ -136,7 +137,8 @@ class _Import:
         if options.inputs or options.outputs:
             _, needed = self.source.plan(outputs, chosen)
             own = [name for name in own if name in needed]
-        return list(dict.fromkeys([*chosen, *own, *options.constants]))
+        fixed = [name for name in options.constants if name in self.source.inputs]
+        return list(dict.fromkeys([*chosen, *own, *fixed]))
 
     def _scope(self, b: Builder, inputs: Sequence[str]) -> Scope:
         inner = [name for name in inputs if name not in self.source.inputs]

@@ -55,6 +55,7 @@ def import_file(file: ModelFile, options: ImportOptions, limits: GivenBounds) ->
             output_terminals[name] = end
     names = [tensor.name for tensor in subgraph.tensors]
     terminals = bounds.with_hidden(input_terminals, output_terminals.values(), names)
+    b.weight_bits = file.narrowest.bits
     return b.finish(*terminals, variables.states())
 
 
