@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from nnconv.program.android_faults import android_faults
 from nnconv.program.consistency import state_ports
 from nnconv.program.contents import Contents
 from nnconv.program.cost import operation_cost
@@ -30,6 +31,7 @@ def summarize(program: Contents) -> dict[str, Any]:
         "stored_weight_bytes": _bytes_in(
             [*(a for x in weights for a in _stored(program, x)), *fed]
         ),
+        "android_faults": android_faults(program),
         "drivers": placements(program),
         "notices": [
             {"kind": notice.kind, "text": notice.text, "layers": list(notice.layers)}

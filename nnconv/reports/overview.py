@@ -40,6 +40,9 @@ def overview(program: Program, summary: dict[str, Any]) -> list[tuple[str, str]]
         ),
         ("needs", f"API level {level} (Android {_ANDROID.get(level, '?')}) or later"),
     ]
+    lines += [
+        ("goes wrong", f"{fault}; convert again to mend it") for fault in summary["android_faults"]
+    ]
     lines += placement_lines(summary["drivers"])
     if program.metadata:
         lines.append(("carries", some(list(program.metadata))))
