@@ -17,6 +17,7 @@ from nnconv.spec.graph import DTYPES, Operand, OperandType
 _INT32 = np.iinfo(I32)
 _GRID_OF_ZERO = Quant.of(U8, 2**-20)  # an addition works at the coarser scale of its terms
 _SCALES_BY_FILTER = "per-channel weights must have their scales on the output's channels"
+_LARGEST_SCALE = 1e36  # 255 steps of it are finite
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
@@ -110,3 +111,8 @@ def quantized_bias(bias: Value, x: OperandType, weights: OperandType) -> Operand
 def zero_beside(type: OperandType) -> Operand:
     """A real 0 of a tensor's type."""
     return Operand(type._replace(shape=(1,)), np.full(1, type.zero_point, type.dtype))
+
+
+def vanishing_scale(data: float, result: float) -> float:
+    """One for a factor of zero, at which the product's multiplier is an ordinary one."""
+    return float(np.float32(min(result / data / 256, _LARGEST_SCALE)))

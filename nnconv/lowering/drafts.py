@@ -5,6 +5,7 @@ from functools import cached_property
 from math import prod
 from typing import Any
 
+from nnconv.ir import ops
 from nnconv.ir.graph import Node, OpDef, Origin, Result
 from nnconv.ir.grids import grid_of
 from nnconv.ir.types import U8, Quant
@@ -54,7 +55,7 @@ def objection(
     if in_8_bits:
         inputs = tuple([_with_a_grid(x, target) for x in inputs])
         codes, own = [target.eight_bit], grid_of(op, inputs, draft.attrs)
-        result = own or result or _ample_grid(inputs)
+        result = own or result or _ample_grid(op, inputs)
     node = Node(op, inputs, draft.attrs, _NOWHERE)
     node.outputs = tuple([Value(first.builder, *type, node) for type in draft.results])
     unused = frozenset([node.outputs[position] for position in draft.unused])
@@ -77,7 +78,8 @@ def _with_a_grid(x: Value, target: Target) -> Value:
     return Value(x.builder, x.shape, x.dtype, None, x.const, PENDING_GRID)
 
 
-def _ample_grid(inputs: Sequence[Value]) -> Quant:
+def _ample_grid(op: OpDef, inputs: Sequence[Value]) -> Quant:
     """One that meets NNAPI's rules on the scales of results."""
     scales = [max(grid.scales) for x in inputs[:2] if x.is_float and (grid := grid_for(x))]
-    return PENDING_GRID._replace(scales=(max([*scales, 2 * prod(scales)]),))
+    is_product = op.is_layer or op is ops.mul
+    return PENDING_GRID._replace(scales=(2 * prod(scales) if is_product else max(scales or [2]),))

@@ -22,6 +22,7 @@ from nnconv.lowering.writer import ModelWriter
 from nnconv.program.model import Provenance, SourceTensor
 from nnconv.spec.checks import Violation, first_level
 from nnconv.spec.enums import Op, OperandCode
+from nnconv.spec.faults import READS_AN_OUTPUT
 from nnconv.spec.graph import Model, Operand, OperandType
 from nnconv.spec.partitioning import starts_on_constants
 
@@ -149,6 +150,7 @@ class Emitter:
         is_cut_in_steps = is_body or {ops.if_, ops.while_} & self.graph.ops
         if is_cut_in_steps and starts_on_constants(writer.operands, writer.operations, inputs):
             self.storage.copy(inputs[0])  # unused, but it gives the first step an input
+        self._copy_outputs_that_are_read()
         model = Model(
             tuple(writer.operands), tuple(writer.operations), tuple(inputs), tuple(self._outputs)
         )
@@ -158,6 +160,16 @@ class Emitter:
                 tensors[next(iter(holdings.operands.values()))] = SourceTensor(*value.alias)
         self.provenance[model] = Provenance(tuple(writer.layers), tensors)
         return model
+
+    def _copy_outputs_that_are_read(self) -> None:
+        writer = self.writer
+        read = {index for operation in writer.operations for index in operation.inputs}
+        if read.isdisjoint(self._outputs):
+            return
+        if self.target.avoids(READS_AN_OUTPUT):
+            self._outputs = [self.storage.copy(i) if i in read else i for i in self._outputs]
+        else:
+            writer.level = max(writer.level, READS_AN_OUTPUT.mended_level)
 
 
 def _plain_type(value: Value) -> OperandType:

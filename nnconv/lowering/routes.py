@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnconv.ir.types import I32, Shape
-from nnconv.lowering.constants import parameter, zero_beside
+from nnconv.lowering.constants import parameter, vanishing_scale, zero_beside
 from nnconv.lowering.target import BOOL, FLOAT, HALF, INT
 from nnconv.lowering.writer import DATA, Route, Step
 from nnconv.spec.enums import Op
@@ -68,6 +68,9 @@ def rescales(type: OperandType, wanted: OperandType) -> Iterator[Route]:
         yield [rounding]
         return
     yield [Step(Op.ADD, [DATA, zero_beside(type), parameter(0)], wanted)]
+    if 512 * type.scale < wanted.scale:  # all of it rounds to zero
+        zero = zero_beside(type._replace(scale=vanishing_scale(type.scale, wanted.scale)))
+        yield [Step(Op.MUL, [DATA, zero, parameter(0)], wanted)]
     # This serves where the scales are too far apart for fixed point.
     yield [Step(Op.DEQUANTIZE, [DATA], OperandType(FLOAT, type.shape)), rounding]
 

@@ -8,6 +8,7 @@ from nnconv.ir.types import I8, U8, DType, Quant, Shape
 from nnconv.spec.checks import Violation, check_strictly, first_level
 from nnconv.spec.drivers import Driver
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
+from nnconv.spec.faults import Fault, faults
 from nnconv.spec.graph import Operand, OperandType
 
 FLOAT, HALF = OperandCode.TENSOR_FLOAT32, OperandCode.TENSOR_FLOAT16
@@ -47,6 +48,10 @@ class Target:
         if level > self.level:
             form = " with these operands" if self.on_cpu.has(op) else ""
             raise Violation(f"{op.name}{form} needs API level {level.api_level}")
+        for fault in faults(op, inputs, outputs):
+            if self.avoids(fault):
+                raise Violation(fault.describe(op))
+            level = max(level, fault.mended_level)
         for rule in self.rules:
             for objection in rule(self, op, inputs, outputs):
                 raise objection
@@ -75,6 +80,9 @@ class Target:
 
     def wants_distinct_inputs(self, op: Op) -> bool:
         return any(driver.wants_distinct_inputs(op) for driver in self.drivers)
+
+    def avoids(self, fault: Fault) -> bool:
+        return fault.last_level >= self.level
 
     def has(self, op: Op, code: OperandCode | None = None) -> bool:
         """Whether the operation exists at all, for choices that come before there are operands."""

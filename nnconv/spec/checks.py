@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from nnconv.spec.enums import FeatureLevel, Op, OperandCode
+from nnconv.spec.faults import faults_in
 from nnconv.spec.graph import Model, Operand, OperandType
 from nnconv.spec.graph_rules import check_graph
 from nnconv.spec.operand_types import (
@@ -117,7 +118,7 @@ def check_strictly(
 
 
 def check_model(model: Model) -> FeatureLevel:
-    """Check a model and its IF and WHILE bodies strictly, and give the lowest level for it."""
+    """Check a model and its IF and WHILE bodies strictly, and give the level where it is right."""
     return max(map(_check_one_model, model.with_bodies()))
 
 
@@ -163,7 +164,7 @@ def _check_one_model(model: Model) -> FeatureLevel:
         except Violation as error:
             raise Violation(f"operation {number}: {error.rule}", error.found) from None
         level = max(level, needed)
-    return level
+    return max([level, *(fault.mended_level for _, fault in faults_in(model))])
 
 
 def _bound(

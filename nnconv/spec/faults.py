@@ -150,14 +150,6 @@ FAULTS = (
         "is refused when an omitted tensor has rank 0",
         lambda a: any(x.omitted and not x.type.shape for x in a.inputs),
     ),
-    # Not the CPU's fault: LiteRT's delegate avoids it for the drivers of that version.
-    Fault(
-        (Op.LSTM,),
-        FL1,
-        FL1,
-        "fails on drivers when a tensor is omitted",
-        lambda a: any(x.omitted for x in a.inputs),
-    ),
     # SVDF.cpp, Eval.
     Fault((Op.SVDF,), FL1, FL1, "ignores its rank and lays its state out another way", _always),
     # optimized_ops.h, MapAsMatrixWithGivenNumberOfRows: only the first row is computed.
@@ -168,6 +160,11 @@ FAULTS = (
         "is wrong on floats with as many rows as columns",
         lambda a: _is_float(a) and 1 < a.output.shape[0] == a.weights.shape[1],
     ),
+)
+
+# ExecutionPlan.cpp, addOperand. It concerns a whole model, so `faults` cannot see it in a call.
+READS_AN_OUTPUT = Fault(
+    (), FL1, FL1, "is left out if it reads a model's output that another device computes", _always
 )
 
 _BY_OP = {op: [fault for fault in FAULTS if op in fault.ops] for op in Op}
@@ -182,7 +179,9 @@ def faults(op: Op, inputs: Sequence[Operand], outputs: Sequence[OperandType]) ->
 
 def faults_in(model: Model) -> Iterator[tuple[Op, Fault]]:
     """One for each operation and fault of a valid model, leaving out its IF and WHILE bodies."""
-    operands = model.operands
+    operands, model_outputs = model.operands, set(model.outputs)
     for op, inputs, outputs in model.operations:
         met = faults(op, [operands[i] for i in inputs], [operands[i].type for i in outputs])
         yield from ((op, fault) for fault in met)
+        if not model_outputs.isdisjoint(inputs):
+            yield op, READS_AN_OUTPUT

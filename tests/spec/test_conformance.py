@@ -14,8 +14,8 @@ REFUSED_BY_KERNELS = {
     Op.GENERATE_PROPOSALS: 3,
     Op.ROI_ALIGN: 2,
 }
-# Old runtimes get some of these wrong, so the rows ask for more than the vectors do.
-RAISED_FOR_OLD_RUNTIMES = {Op.LSTM, Op.SVDF, Op.AVERAGE_POOL_2D}
+# Old drivers get some of these wrong, so the rows ask for more than the vectors do.
+RAISED_FOR_OLD_RUNTIMES = {Op.LSTM}
 
 
 @pytest.fixture(scope="module")

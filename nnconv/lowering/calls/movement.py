@@ -6,9 +6,9 @@ import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import around
-from nnconv.ir.types import ImagePads, Pair, Shape
+from nnconv.ir.types import ImagePads, Pair, Shape, with_rank
 from nnconv.ir.value import Value
-from nnconv.lowering.calls.context import Call, CallContext, Use, calls
+from nnconv.lowering.calls.context import Argument, Call, CallContext, Use, calls
 from nnconv.lowering.target import FLOAT, HALF, INT
 from nnconv.spec.enums import Op
 
@@ -45,8 +45,21 @@ def slice_(ctx: CallContext, x: Value, *, ranges: Sequence[range]) -> Iterator[C
     yield Call(
         Op.STRIDED_SLICE, [x, begin, tuple([max(e, 0) for e in ends]), steps, 0, end_mask, 0]
     )
+    yield Call(Op.STRIDED_SLICE, [x, *_from_the_nearer_end(x.shape, ranges)])
     if set(steps) == {1}:
         yield Call(Op.SLICE, [x, begin, ctx.node.output.shape])
+
+
+def _from_the_nearer_end(shape: Shape, ranges: Sequence[range]) -> list[Argument]:
+    """STRIDED_SLICE's parameters, with the smallest numbers that say the same."""
+    begins, ends, end_mask = [], [], 0
+    for axis, (size, picked) in enumerate(zip(shape, ranges, strict=True)):
+        end = picked[-1] + picked.step
+        if not 0 <= end < size:
+            end, end_mask = 0, end_mask | 1 << axis
+        begins.append(min(picked[0], picked[0] - size, key=abs))
+        ends.append(min(end, end - size, key=abs))
+    return [tuple(begins), tuple(ends), tuple([r.step for r in ranges]), 0, end_mask, 0]
 
 
 def _equal_parts(ctx: CallContext, x: Value, axis: int) -> list[Use] | None:
@@ -82,6 +95,8 @@ def pad(
         return
     elif not fill:
         yield Call(Op.PAD, [x, pads])
+        image, padded = with_rank(x.shape, 4), with_rank(ctx.node.output.shape, 4)
+        yield Call(Op.PAD, [Use(x, image), ((0, 0),) * (4 - x.rank) + pads], ctx.result(padded))
     elif ctx.code in (FLOAT, HALF):
         yield Call(Op.PAD_V2, [x, pads, float(fill)])
     elif x.quant and abs(fill - np.clip(fill, *x.quant.bounds)) < x.quant.scale / 2:

@@ -13,17 +13,15 @@ from nnconv.spec.enums import Op
 
 @calls(*ops.REDUCTIONS)
 def reduce(ctx: CallContext, x: Value, *, axes: Shape) -> Iterator[Call]:
-    y, keep = ctx.node.output, True
+    y, op = ctx.node.output, ctx.node.op
     data, result = in_rows(ctx, x, y) if axes == (x.rank - 1,) else (Use(x), Use(y))
     dropped = tuple([n for axis, n in enumerate(x.shape) if axis not in axes]) or (1,)
+    code, flag = (Op.MEAN, int) if op is ops.reduce_mean else (Op[op.name.upper()], bool)
     if data.shape:
         axes = (1,)
     elif _is_wanted_as(ctx, y, dropped):
-        result, keep = Use(y, dropped), False
-    if ctx.node.op is ops.reduce_mean:
-        yield Call(Op.MEAN, [data, axes, int(keep)], [result])
-    else:
-        yield Call(Op[ctx.node.op.name.upper()], [data, axes, keep], [result])
+        yield Call(code, [data, axes, flag(False)], [Use(y, dropped)])
+    yield Call(code, [data, axes, flag(True)], [result])
 
 
 def _is_wanted_as(ctx: CallContext, y: Value, shape: Shape) -> bool:
@@ -64,4 +62,5 @@ def log_softmax(ctx: CallContext, x: Value, *, axis: int) -> Iterator[Call]:
 def local_response_norm(
     ctx: CallContext, x: Value, *, radius: int, bias: float, alpha: float, beta: float
 ) -> Iterator[Call]:
+    radius = min(radius, x.shape[-1])  # before Android 12, memory is taken for all of it
     yield Call(Op.LOCAL_RESPONSE_NORMALIZATION, [x, radius, *map(float, (bias, alpha, beta))])

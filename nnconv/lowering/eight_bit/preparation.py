@@ -15,6 +15,7 @@ from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, U8, ImagePads, Pair, Quant, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import grid_for
+from nnconv.lowering.eight_bit.multipliers import finest_scale_of_weights, without_dead_operands
 from nnconv.lowering.expansions.legalizer import Expander
 from nnconv.lowering.expansions.reductions import as_windows
 from nnconv.lowering.precision import NodeTest, never
@@ -62,6 +63,10 @@ class Preparer(Expander):
 
     def _in_8_bits(self, node: Node, inputs: tuple[Value, ...], quant: Quant) -> Value:
         x, op, y = inputs[0], node.op, None
+        if op in (ops.add, ops.sub, ops.mul) and not self.b.takes(op, *inputs, result=quant):
+            shape = node.output.shape
+            if (y := without_dead_operands(self.b, op, x, inputs[1], shape, quant)) is not None:
+                return y
         if op is ops.concat and len({part.quant for part in inputs}) > 1:
             parts = [p if p.quant else self.b.fake_quantize(p, quant) for p in inputs]
             if not self.b.takes(op, *parts, result=quant, **node.attrs):
@@ -80,7 +85,7 @@ class Preparer(Expander):
             (same,) = self.b.record(ops.add, (x, self.b.const(0.0)), {}, [(x.shape, F32)])
             y = self.copy(node, same)[0]
         elif op.is_layer:
-            inputs = (x, _with_room_for_bias(self.b, node, *inputs), inputs[2])
+            inputs = (x, _coarse_enough(self.b, node, quant, *inputs), inputs[2])
             y = self.copy(node, *inputs)[0]
             if not self.b.takes(op, *inputs, result=quant, **node.attrs):
                 y = self._no_finer_than_product(y, inputs[:2], quant)
@@ -151,12 +156,15 @@ class Preparer(Expander):
         return y.reshape(batch, 1, 1, channels) if is_slim else y
 
 
-def _with_room_for_bias(b: Builder, node: Node, x: Value, weights: Value, bias: Value) -> Value:
-    """Coarsen the weights of channels, all but dead, whose bias would overflow at their scale."""
+def _coarse_enough(
+    b: Builder, node: Node, result: Quant, x: Value, weights: Value, bias: Value
+) -> Value:
+    """Coarsen the weights of channels, all but dead, whose bias or multiplier would not fit."""
     grid = weights.quant
     if not grid or not x.quant or weights.const is None or bias.const is None:
         return weights
     least, axis = finest_weight_scales(bias.const, x.quant.scale), filter_axis(node)
+    least = np.maximum(least, finest_scale_of_weights(x.quant, result))
     if grid.axis not in (None, axis) or not (least > np.array(grid.scales, F32)).any():
         return weights
     scales = np.maximum(grid.scales, least.max() if grid.axis is None else least)

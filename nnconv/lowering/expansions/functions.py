@@ -1,7 +1,7 @@
 """Functions in terms of each other. Each pair is equal but for the rounding of floats."""
 
 from functools import partial
-from math import e, prod
+from math import e, prod, sqrt
 from typing import Any
 
 from nnconv.ir import ops
@@ -10,6 +10,9 @@ from nnconv.ir.types import F32, broadcast_shapes
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands
+
+_L2_EPSILON = 1e-6
+_NEGLIGIBLE_SQUARE = 1e-30
 
 
 @expands(ops.sqrt, in_float=True)
@@ -86,7 +89,20 @@ def log_softmax(b: Legalizer, x: Value, *, axis: int) -> Value:
 
 @expands(ops.l2_normalize, in_float=True)
 def l2_normalize(b: Legalizer, x: Value, *, axis: int) -> Value:
-    return x / b.maximum(b.sqrt(b.sum(x * x, axis)), 1e-6)
+    return x / b.maximum(b.sqrt(b.sum(x * x, axis)), _L2_EPSILON)
+
+
+@expands(ops.l2_normalize, in_float=True)
+def l2_normalize_by_local_response(b: Legalizer, x: Value, *, axis: int) -> Value | None:
+    """A window over all channels gives the direction, with no square root and no division."""
+    if axis != x.rank - 1:
+        return None
+    depth = x.shape[-1]
+    image = x.reshape(-1, 1, 1, depth)
+    unit = b.local_response_norm(image, depth - 1, _NEGLIGIBLE_SQUARE, 1.0, 0.5)
+    # The length over epsilon, in two factors, since a driver's float16 cannot hold their product.
+    factor = 1 / sqrt(_L2_EPSILON)
+    return unit * b.clip(b.dense(image * unit, b.full((1, depth), factor)) * factor, -1, 1)
 
 
 @expands(ops.local_response_norm, in_float=True)

@@ -71,8 +71,10 @@ class Legalizer(Builder):
         )
 
     def unjudged(self, op: OpDef, *inputs: Value, **attrs: Any) -> Value:
-        """Add a node of its first input's type that will not be a call of its own."""
-        return super().record(op, inputs, attrs, [(inputs[0].shape, inputs[0].dtype)])[0]
+        """Add a node that will not be a call of its own, or that the form has judged itself."""
+        result = op.infer(*inputs, **attrs)
+        assert not isinstance(result, list)
+        return super().record(op, inputs, attrs, [result])[0]
 
     def record(
         self,

@@ -9,7 +9,7 @@ import numpy as np
 from nnconv.ir import ops
 from nnconv.ir.axes import around
 from nnconv.ir.recorder import check_constant_size
-from nnconv.ir.types import I32, Array, Pair, Shape, broadcasts
+from nnconv.ir.types import F32, I32, U8, Array, Pair, Quant, Shape, broadcasts
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands, normalizes
@@ -185,3 +185,19 @@ def sum_of_padded(b: Legalizer, *parts: Value, axis: int) -> Value | None:
         pads[axis] = (sum(sizes[:place]), sum(sizes[place + 1 :]))
         padded.append(b.pad(part, pads))
     return sum(padded[1:], padded[0])
+
+
+@expands(ops.slice_)
+def slice_by_layer(b: Legalizer, x: Value, *, ranges: Sequence[range]) -> Value | None:
+    """Weights of zero and one pick channels, and exactly so in 8 bits."""
+    if not (x.quant and x.quant.is_plain) or tuple(map(len, ranges[:-1])) != x.shape[:-1]:
+        return None
+    if any(picked.step != 1 for picked in ranges[:-1]):
+        return None
+    check_constant_size([len(ranges[-1]), x.shape[-1]])
+    picks = np.equal.outer(ranges[-1], range(x.shape[-1])).astype(F32)
+    weights = b.const(picks, quant=Quant.of(U8, 1 / 128))
+    operands = x, weights, b.full([len(picks)], 0)
+    if not b.takes(ops.dense, *operands, result=x.quant):
+        return None
+    return b.fake_quantize(b.unjudged(ops.dense, *operands), x.quant)

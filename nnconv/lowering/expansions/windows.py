@@ -15,8 +15,32 @@ from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands
 
 _MOST_PARTS = 64
+_FEWEST_CHANNELS = 512
+_CHANNEL_ALIGNMENT = 16  # for the sake of vector kernels
 _POOLS = (ops.max_pool, ops.average_pool, ops.l2_pool)
 _NONE = (0, 0)
+
+
+def _by_channels(op: OpDef, b: Legalizer, x: Value, *weights: Value, **attrs: Any) -> Value | None:
+    """Each channel's result depends on that channel alone, so take the fewest parts that fit."""
+    channels = x.shape[3]
+    multiplier = weights[0].shape[3] // channels if weights else 1
+
+    def filters(start: int, width: int) -> list[Value]:
+        return [w[..., start * multiplier : (start + width) * multiplier] for w in weights]
+
+    for count in range(
+        2, min(channels, channels * multiplier // _FEWEST_CHANNELS, _MOST_PARTS) + 1
+    ):
+        width = -(-channels // count)
+        width += -width % _CHANNEL_ALIGNMENT if multiplier == 1 else 0
+        first = b.input((*x.shape[:3], width), x.dtype, x.quant)
+        if b.takes(op, first, *filters(0, width), **attrs):
+            parts = [
+                (x[..., at : at + width], *filters(at, width)) for at in range(0, channels, width)
+            ]
+            return b.concat([b.apply(op, *part, **attrs) for part in parts], axis=3)
+    return None
 
 
 def _image_by_image(op: OpDef, b: Legalizer, x: Value, *rest: Value, **attrs: Any) -> Value | None:
@@ -53,6 +77,8 @@ def _rows_then_columns(
     return b.apply(op, b.apply(op, x, **down), **across)
 
 
+for _op in (*_POOLS, ops.depthwise_conv):
+    expands(_op)(partial(_by_channels, _op))
 for _op in (*_POOLS, ops.conv, ops.depthwise_conv, ops.conv_transpose):
     expands(_op)(partial(_image_by_image, _op))
 for _op in (*_POOLS, ops.conv, ops.depthwise_conv):

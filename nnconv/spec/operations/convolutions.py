@@ -9,7 +9,6 @@ from nnconv.spec.operations.common import (
     EIGHT_BIT,
     FL1,
     FL3,
-    FL4,
     I32,
     INT32,
     NCHW,
@@ -18,7 +17,6 @@ from nnconv.spec.operations.common import (
     OPTIONAL_NCHW,
     PER_CHANNEL,
     POSITIVE,
-    U8,
     Types,
     floats,
     if_quantized,
@@ -37,7 +35,6 @@ from nnconv.spec.rows import (
     Shape,
     Stage,
     kept,
-    needs,
     operation,
     output,
     require,
@@ -136,7 +133,7 @@ def _transposed_shape(a: Arguments) -> Shape:
     return from_nhwc((batch, height, width, a.bias.shape[0]), a.nchw)
 
 
-def _pool(code: Op, types: Types, rules: Sequence[Need] = ()) -> Row:
+def _pool(code: Op, types: Types) -> Row:
     return operation(
         code,
         types=types,
@@ -145,7 +142,7 @@ def _pool(code: Op, types: Types, rules: Sequence[Need] = ()) -> Row:
             [*positive("filter_width", "filter_height"), ACTIVATION, OPTIONAL_NCHW],
         ),
         outputs=[output(lambda a: _windowed_shape(a, _channels(a)), quant=kept())],
-        rules=[ONLY_BATCH_EMPTY, _KNOWN_SCHEME, BOUND_FITS, *rules],
+        rules=[ONLY_BATCH_EMPTY, _KNOWN_SCHEME, BOUND_FITS],
         takes_empty=True,
     )
 
@@ -225,18 +222,7 @@ ROWS = [
         ],
         takes_empty=True,
     ),
-    _pool(
-        Op.AVERAGE_POOL_2D,
-        reals(FL1),
-        [
-            # Earlier reference drivers sum the window in 16 bits.
-            needs(
-                FL4,
-                "an 8-bit window has more than 256 cells",
-                lambda a: a.x.code == U8 and a.filter_width * a.filter_height > 256,
-            )
-        ],
-    ),
+    _pool(Op.AVERAGE_POOL_2D, reals(FL1)),
     _pool(Op.MAX_POOL_2D, reals(FL1)),
     _pool(Op.L2_POOL_2D, floats(FL1)),
 ]

@@ -145,7 +145,7 @@ ROWS = [
         Op.RESIZE_BILINEAR,
         {**reals(FL1), U8: FL3},
         OPTIONAL_NCHW,
-        # Earlier runtimes read the two operands in the other order.
+        # Earlier versions of the API give the two in the other order, and drivers differ.
         [needs(FL3, "width and height differ", lambda a: a.width != a.height)],
     ),
     _resize(Op.RESIZE_NEAREST_NEIGHBOR, reals(FL3), NCHW),

@@ -161,6 +161,7 @@ ROWS = [
         rules=[
             *_cell_rules(),
             # They fail on the first runtime.
+            # Drivers of the first level fail on it, on any Android.
             needs(FL2, "a tensor is omitted", lambda a: any(x.omitted for x in a.inputs)),
         ],
     ),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from nnconv.spec.enums import Op
-from nnconv.spec.operations.common import BOOL, FL1, FL2, FL3, FL4, INT32, POSITIVE, floats, one_of
+from nnconv.spec.operations.common import BOOL, FL1, FL3, FL4, INT32, POSITIVE, floats, one_of
 from nnconv.spec.rows import (
     Arguments,
     Input,
@@ -151,8 +151,6 @@ ROWS = [
                 "a row of state has a value for each of time_weights",
                 lambda a: a.sizes["remembered"] == a.sizes["filters"] * a.sizes["memory"],
             ),
-            # It fails on the first runtime.
-            needs(FL2, "rank is above 1", lambda a: a.rank > 1),
         ],
     ),
 ]
