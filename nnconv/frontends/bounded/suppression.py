@@ -57,7 +57,7 @@ def suppress(
     if order is None and score_threshold is not None and keys.size * rounds > _MUCH_WORK:
         advice = f"a bound on {scores_name!r}, the most scores of a class that pass, saves work"
         b.notice("bound", f"each round of suppression goes over all {keys.size:,} scores; {advice}")
-    picks = _picks(b, boxes, keys, rounds, iou_threshold).reshape(images, classes, rounds)
+    picks = greedy_picks(b, boxes, keys, rounds, iou_threshold).reshape(images, classes, rounds)
     chosen = select(bounds, (picks >= 0) & (as_value(b, per_class) > cells(rounds)))
     image, label, _ = unravel(b, chosen.places, picks.shape)
     box = b.maximum(b.gather(picks.reshape(-1), chosen.places), 0)
@@ -76,7 +76,7 @@ def _rounds(bounds: Bounds, per_class: Size) -> int:
     return rounds
 
 
-def _picks(b: Builder, boxes: Boxes, keys: Value, rounds: int, threshold: Value) -> Value:
+def greedy_picks(b: Builder, boxes: Boxes, keys: Value, rounds: int, threshold: Value) -> Value:
     """The box that each round takes, or -1. A box that is gone has the lowest key."""
     # A box without area goes first, and so wins the tie when all are gone.
     boxes = Boxes(*[pad_axis(b, side, 1, (1, 0)) for side in boxes])

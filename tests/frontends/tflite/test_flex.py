@@ -197,6 +197,26 @@ def test_fourier_transforms_agree_with_numpy(length):
     assert_close(run(model)[1], [np.float32(y) for y in expected])
 
 
+@pytest.mark.parametrize("sets", [1, 2])
+def test_suppression_keeps_the_best_boxes_of_each_class(sets):
+    corners = np.float32([[0, 0, 0.5, 0.5], [0, 0, 0.5, 0.45], [0.6, 0.6, 1.2, 0.9]])
+    scores = np.float32([[[0.9, 0.1], [0.8, 0.7], [0.5, 0.2]]])
+    model, ends = Model(), [result(), result(), result(), result(np.int32)]
+    inputs = model.input(np.repeat(corners[None, :, None], sets, 2)), model.input(scores)
+    limits = np.int32(2), np.int32(5), np.float32(0.5), np.float32(0.3)
+    model.output(*flex(model, "CombinedNonMaxSuppression", *inputs, *limits, out=ends))
+    boxes = np.pad(corners.clip(0, 1), [(0, 2), (0, 0)])
+    expected = boxes, np.float32([0.9, 0.7, 0.5, 0, 0]), np.float32([0, 1, 0, 0, 0]), np.int32(3)
+    assert_close(run(model)[1], [y[None] for y in expected])
+
+
+def test_a_twins_size_may_depend_on_the_data():
+    model = Model()
+    places = flex(model, "Where", model.input(X > 0), out=result(np.int64))
+    model.output(flex(model, "AddV2", flex(model, "GatherNd", X, places), np.float32(1)))
+    assert_close(run(model)[1], [X[X > 0] + 1])
+
+
 def test_special_values_and_sizes_are_told():
     model, x = Model(), np.float32([1, np.nan, -np.inf])
     given = model.input(x)

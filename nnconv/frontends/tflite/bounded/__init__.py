@@ -1,6 +1,7 @@
 """TFLite's operators on tensors whose size depends on the data. Importing a module registers it."""
 
 from nnconv.frontends.tflite.bounded import (  # noqa: F401
+    flex,
     indexing,
     layers,
     reductions,

@@ -3,6 +3,7 @@
 from nnconv.frontends.tflite.operators.flex import (  # noqa: F401
     arithmetic,
     arrays,
+    detection,
     images,
     layers,
     lists,

@@ -7,6 +7,7 @@ from nnconv.frontends.tflite.operators import (  # noqa: F401
     activations,
     arithmetic,
     conversions,
+    data_dependent,
     images,
     indexing,
     layers,
@@ -66,6 +67,8 @@ _BY_BUILTIN = {
     "PACK": "Pack",
     "PAD": "Pad PadV2",
     "POW": "Pow",
+    "RANDOM_STANDARD_NORMAL": "RandomStandardNormal",
+    "RANDOM_UNIFORM": "RandomUniform",
     "RANGE": "Range",
     "RANK": "Rank",
     "REAL": "Real",
@@ -104,13 +107,16 @@ _BY_BUILTIN = {
     "TILE": "Tile",
     "TOPK_V2": "TopKV2",
     "TRANSPOSE": "Transpose",
+    "UNIQUE": "Unique",
     "UNPACK": "Unpack",
     "UNSORTED_SEGMENT_MAX": "UnsortedSegmentMax",
     "UNSORTED_SEGMENT_MIN": "UnsortedSegmentMin",
     "UNSORTED_SEGMENT_PROD": "UnsortedSegmentProd",
     "UNSORTED_SEGMENT_SUM": "UnsortedSegmentSum",
+    "WHERE": "Where",
     "ZEROS_LIKE": "ZerosLike",
 }
 TWINS = {FLEX + name: builtin for builtin, names in _BY_BUILTIN.items() for name in names.split()}
 for kind, builtin in TWINS.items():
-    CUSTOMS.add([kind], replace(BUILTINS[builtin], ignores=_NO_EFFECT, has_weights=False))
+    twin = BUILTINS[builtin]
+    CUSTOMS.add([kind], replace(twin, ignores=(*twin.ignores, *_NO_EFFECT), has_weights=False))
