@@ -13,9 +13,8 @@ from nnconv.ir.value import Value
 from nnconv.lowering.binding import NoCall, first_taken
 from nnconv.lowering.calls.context import CallContext
 from nnconv.lowering.constants import grid_for
-from nnconv.lowering.precision import data_of
-from nnconv.lowering.storage import natural_code
-from nnconv.lowering.target import FLOAT, Target
+from nnconv.lowering.precision import data_of, exact_codes
+from nnconv.lowering.target import Target
 from nnconv.spec.checks import Violation
 
 # Stands for a grid that calibration or a later node has yet to give.
@@ -51,7 +50,7 @@ def objection(
 ) -> Violation | None:
     """Why the target takes no call for it. Without `result`, any grid may serve for its result."""
     op, inputs, first = draft.op, draft.inputs, data_of(draft.op, draft.inputs)[0]
-    codes, own = list(dict.fromkeys([natural_code(first), FLOAT])), None
+    codes, own = exact_codes(op, first), None
     if in_8_bits:
         inputs = tuple([_with_a_grid(x, target) for x in inputs])
         codes, own = [target.eight_bit], grid_of(op, inputs, draft.attrs)

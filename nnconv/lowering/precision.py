@@ -6,7 +6,11 @@ from typing import NamedTuple
 from nnconv.ir import ops
 from nnconv.ir.graph import Node, OpDef
 from nnconv.ir.value import Value
+from nnconv.lowering.storage import natural_code
+from nnconv.lowering.target import FLOAT
+from nnconv.spec.enums import OperandCode
 
+_LOGIC = (ops.logical_and, ops.logical_or, ops.logical_not, ops.reduce_any, ops.reduce_all)
 NodeTest = Callable[[Node], bool]
 
 
@@ -25,6 +29,12 @@ def data_of(op: OpDef, inputs: Sequence[Value]) -> list[Value]:
     """The inputs of the op's main type: not its condition, nor its indices."""
     first = inputs[1 if op is ops.select else 0]
     return [x for x in inputs[op is ops.select :] if x.dtype == first.dtype]
+
+
+def exact_codes(op: OpDef, data: Value) -> list[OperandCode]:
+    """The data's own type, and then float32 where that can carry it."""
+    own = natural_code(data)
+    return [own] if own is FLOAT or op in _LOGIC else [own, FLOAT]
 
 
 def is_on_grids(data: Sequence[Value]) -> bool:

@@ -15,8 +15,8 @@ from nnconv.lowering.binding import COARSEST_IMPOSED, BoundCall, NoCall, first_t
 from nnconv.lowering.calls.context import CallContext, Memo
 from nnconv.lowering.calls.elementwise import COMPARISONS
 from nnconv.lowering.constants import constant
-from nnconv.lowering.precision import Precision, data_of, is_on_grids
-from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage, natural_code
+from nnconv.lowering.precision import Precision, data_of, exact_codes, is_on_grids
+from nnconv.lowering.storage import EXACT_IN_FLOAT, Holdings, Storage
 from nnconv.lowering.target import FLOAT, HALF
 from nnconv.spec.checks import Violation
 from nnconv.spec.enums import FuseCode, Op, OperandCode
@@ -84,7 +84,7 @@ class Selector:
         """The types to try, best first."""
         data = data_of(node.op, node.inputs)
         if not data[0].is_float:
-            codes = [natural_code(data[0]), FLOAT]
+            codes = exact_codes(node.op, data[0])
             held = [{type.code for type in self.storage.held(x)} for x in data if x.const is None]
             is_carried = {FLOAT} in held and all(FLOAT in forms for forms in held)
             only_picks = node.op.moves or node.op in _ONLY_COMPARE or node.op is ops.select

@@ -70,7 +70,9 @@ class Target:
         """The places of the constants that a driver takes only as inputs of the model."""
         if self.in_body or not self.drivers:
             return set()
-        places: set[int] = set()
+        # Android cannot compile a partition with no input, as this operation alone might make.
+        may_be_alone = self.allow_cpu and all(x.value is not None or x.omitted for x in inputs)
+        places = {0} if may_be_alone else set()
         for limits in filter(None, [driver.operations.get(op) for driver in self.drivers]):
             places.update(limits.variable)
             if "weights_and_bias_alike" in limits.rules and inputs[1].value is None:

@@ -74,9 +74,7 @@ class ModelWriter:
         self, type: OperandType, routes: Iterable[Route], target: Target
     ) -> list[tuple[Step, FeatureLevel]]:
         """The first route from an operand of this type whose steps are all taken."""
-        fault = Violation(
-            f"NNAPI has no operation that converts {type.code.name} as is needed here"
-        )
+        fault = None
         for route in routes:
             judged, data = [], Operand(type)
             try:
@@ -85,10 +83,10 @@ class ModelWriter:
                     judged.append((step, target.check(step.op, inputs, [step.output])))
                     data = Operand(step.output)
             except Violation as violation:
-                fault = violation
+                fault = fault or violation
             else:
                 return judged
-        raise fault
+        raise fault or Violation(f"NNAPI has no such conversion from {type.code.name}")
 
     def append(
         self, op: Op, inputs: Sequence[int], outputs: Sequence[OperandType], level: FeatureLevel

@@ -21,6 +21,7 @@ def converts(seed, driver, tolerance=1e-4, **options):
         return False
     if not options.get("allow_cpu"):
         assert all(taken_operations(program.model, [load_driver(driver)])), seed
+    assert program.summary()["drivers"][0]["compiles"], seed
     with open_session(program) as session:
         actual = list(session.run(graph.inputs).values())
     assert_close(actual, run_source(graph.model, graph.inputs), tolerance)

@@ -38,7 +38,8 @@ def arg_reduce(ctx: CallContext, x: Value, *, axis: int) -> Iterator[Call]:
 @calls(ops.top_k)
 def top_k(ctx: CallContext, x: Value, *, k: int, last_first: bool = False) -> Iterator[Call]:
     values, indices = ctx.node.outputs
-    yield Call(Op.TOPK_V2, [x, k], [Use(values), Use(indices, code=INT)])
+    if last_first or not ctx.is_used(indices):
+        yield Call(Op.TOPK_V2, [x, k], [Use(values), Use(indices, code=INT)])
 
 
 @calls(ops.softmax, ops.l2_normalize)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import prod
+from math import isqrt, prod
 
 import numpy as np
 
@@ -82,8 +82,7 @@ class Preparer(Expander):
             pass
         elif op is ops.clip and x.quant != quant:
             # Only an operation that the clip is fused into can rescale.
-            (same,) = self.b.record(ops.add, (x, self.b.const(0.0)), {}, [(x.shape, F32)])
-            y = self.copy(node, same)[0]
+            y = self.copy(node, self.b.plus_zero(x))[0]
         elif op.is_layer:
             inputs = (x, _coarse_enough(self.b, node, quant, *inputs), inputs[2])
             y = self.copy(node, *inputs)[0]
@@ -131,7 +130,13 @@ class Preparer(Expander):
         return b.fake_quantize(b.average_pool(x, window, strides, pads), quant)
 
     def _weighted_sum(
-        self, x: Value, quant: Quant, window: Pair, strides: Pair, weight: float
+        self,
+        x: Value,
+        quant: Quant,
+        window: Pair,
+        strides: Pair,
+        weight: float,
+        may_split: bool = True,
     ) -> Value:
         """A convolution sums in 32 bits and rescales freely, which no 8-bit pool does."""
         b, (batch, rows, columns, channels) = self.b, x.shape
@@ -148,10 +153,17 @@ class Preparer(Expander):
         grid = Quant.of(U8, weight)
         weights = b.const(np.full(shape, grid.scale, F32), quant=grid)
         inputs = image, weights, b.full(shape[3:], 0)
-        if 1 not in window and x.quant and not b.takes(op, *inputs, result=quant, **attrs):
-            (down, across), (height, width) = strides, window
-            means = self._weighted_sum(x, x.quant, (1, width), (1, across), 1 / width)
-            return self._weighted_sum(means, quant, (height, 1), (down, 1), weight * width)
+        if may_split and not b.takes(op, *inputs, result=quant, **attrs):
+            if window == (rows, columns):
+                cells = rows * columns
+                width = next(n for n in range(isqrt(cells), 0, -1) if cells % n == 0)
+                x, window = x.reshape(batch, -1, width, channels), (cells // width, width)
+            if x.quant and 1 not in window:  # a mean of each row, and then their sum
+                (down, across), (height, width) = strides, window
+                means = self._weighted_sum(x, x.quant, (1, width), (1, across), 1 / width, False)
+                return self._weighted_sum(
+                    means, quant, (height, 1), (down, 1), weight * width, False
+                )
         y = b.fake_quantize(b.apply(op, *inputs, **attrs), quant)
         return y.reshape(batch, 1, 1, channels) if is_slim else y
 

@@ -86,7 +86,7 @@ def as_an_activation(b: Legalizer, x: Value, *, low: float, high: float) -> Valu
         return None
     old = b.node.inputs[0].node
     if not (old and fused_clip(b.graph, old) is b.node and x.node and x.node.op.takes_activation):
-        (x,) = b.record(ops.add, (x, b.const(0.0)), {}, [(x.shape, x.dtype)])
+        x = b.plus_zero(x)
     if not (x.node and x.node.op.takes_activation):
         return None
     return b.unjudged(ops.clip, x, low=low, high=high)

@@ -75,16 +75,6 @@ def with_a_wider_filter(
 
 
 @expands(ops.conv)
-def as_dense(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
-    """Each window's pixels, side by side, are one row of a dense layer."""
-    filters, *kernel, depth = weights.shape
-    if depth != x.shape[3] or prod(kernel) > _MOST_TAPS:
-        return None
-    windows = b.concat(shifted_images(b, x, kernel, **attrs), axis=3)
-    return b.dense(windows, weights.reshape(filters, -1), bias)
-
-
-@expands(ops.conv)
 def in_bands(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
     """A filter that is too large is cut into bands, whose results are added."""
     axis = 1 if weights.shape[1] >= weights.shape[2] else 2
@@ -109,6 +99,16 @@ def in_bands(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) 
     for start in range(size, taps, size):
         y = y + b.apply(op, *band(start, size), zeros, **attrs)
     return y
+
+
+@expands(ops.conv)
+def as_dense(b: Legalizer, x: Value, weights: Value, bias: Value, **attrs: Any) -> Value | None:
+    """Each window's pixels, side by side, are one row of a dense layer."""
+    filters, *kernel, depth = weights.shape
+    if depth != x.shape[3] or prod(kernel) > _MOST_TAPS:
+        return None
+    windows = b.concat(shifted_images(b, x, kernel, **attrs), axis=3)
+    return b.dense(windows, weights.reshape(filters, -1), bias)
 
 
 @expands(ops.conv, in_float=True)

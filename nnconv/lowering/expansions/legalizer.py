@@ -70,6 +70,12 @@ class Legalizer(Builder):
             not self._objection(draft, self.target, in_8_bits, result) for in_8_bits in kinds
         )
 
+    def plus_zero(self, x: Value) -> Value:
+        """An addition that no other node shares, for a clip to be fused into."""
+        zero = self.const(0.0)
+        zero.key = None
+        return self.record(ops.add, (x, zero), {}, [(x.shape, x.dtype)])[0]
+
     def unjudged(self, op: OpDef, *inputs: Value, **attrs: Any) -> Value:
         """Add a node that will not be a call of its own, or that the form has judged itself."""
         result = op.infer(*inputs, **attrs)

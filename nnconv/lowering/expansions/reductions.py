@@ -3,14 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 from math import prod
+from typing import Any
+
+import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import runs_of
 from nnconv.ir.graph import OpDef
-from nnconv.ir.types import I32, Shape
+from nnconv.ir.types import F32, I32, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
 from nnconv.lowering.expansions.registry import expands, normalizes
+from nnconv.lowering.storage import EXACT_IN_FLOAT
+
+_MOST_PARTS = 32
+_LARGEST = float(np.finfo(F32).max)
 
 
 def as_windows(x: Value, axes: Shape) -> tuple[Value, tuple[int, int]] | None:
@@ -96,12 +103,47 @@ expands(ops.l2_normalize)(partial(_on_last_axis, ops.l2_normalize))
 
 
 @normalizes(ops.top_k)
-def top_k(b: Legalizer, x: Value, *, k: int, last_first: bool = False) -> list[Value] | None:
+def the_largest(b: Legalizer, x: Value, *, k: int, last_first: bool = False) -> list[Value] | None:
+    return [b.max(x, -1), b.argmax(x, -1)] if k == 1 else None
+
+
+@expands(ops.top_k)
+def from_the_back(
+    b: Legalizer, x: Value, *, k: int, last_first: bool = False
+) -> list[Value] | None:
     """Of equal elements, TOPK_V2 puts the last first; the source formats do the opposite."""
-    is_indexed = b.node.op is not ops.top_k or b.graph.is_used(b.node.outputs[1])
-    if k == 1:
-        return [b.max(x, -1), b.argmax(x, -1) if is_indexed else b.full((*x.shape[:-1], 1), 0, I32)]
-    if last_first or not is_indexed:
+    if last_first:
         return None
     values, indices = b.apply_all(ops.top_k, (x[..., ::-1],), {"k": k, "last_first": True})
     return [values, x.shape[-1] - 1 - indices]
+
+
+@expands(ops.top_k)
+def some_rows_at_a_time(b: Legalizer, x: Value, **attrs: Any) -> list[Value] | None:
+    rows = x.reshape(-1, x.shape[-1])
+    sizes = [-(-rows.shape[0] // count) for count in range(2, _MOST_PARTS)]
+    size = next((n for n in sizes if b.takes(ops.top_k, rows[:n], **attrs)), 0)
+    if not size:
+        return None
+    parts = [rows[start : start + size] for start in range(0, rows.shape[0], size)]
+    results = [b.apply_all(ops.top_k, (part,), attrs) for part in parts]
+    return [b.concat(pieces, axis=0) for pieces in zip(*results, strict=True)]
+
+
+@expands(ops.top_k, in_float=True)
+def one_at_a_time(
+    b: Legalizer, x: Value, *, k: int, last_first: bool = False
+) -> list[Value] | None:
+    """Each element that is found sinks below all others, and the values are looked up after."""
+    if last_first or k > _MOST_PARTS or x.size > EXACT_IN_FLOAT:
+        return None
+    rows = x.reshape(-1, x.shape[-1])
+    keys, found = b.maximum(b.cast(rows, F32, fits=True), -_LARGEST / 2), []
+    for _ in range(k):
+        found.append(b.cast(b.argmax(keys, 1), F32, fits=True))
+        is_other = b.clip(abs(found[-1] - np.arange(rows.shape[1], dtype=F32)), -1, 1)
+        keys = b.minimum(keys, (is_other * 2 - 1) * _LARGEST)
+    places = b.concat(found, axis=1)
+    starts = np.arange(0, x.size, rows.shape[1], dtype=F32)[:, None]
+    values = b.gather(x.reshape(-1), b.cast(places + starts, I32, fits=True))
+    return [values, b.cast(places, I32, fits=True)]
