@@ -119,6 +119,8 @@ def _checked(groups: Array, fit: _Fitter) -> _Fit | None:
 
 def _grids(groups: Array, holds_zero: bool) -> _Fit | None:
     """In each group, the fewest equal steps from its least to its greatest that meet them all."""
+    if holds_zero and (symmetric := _full_int8(groups)):
+        return symmetric
     low, high = groups.min(1, keepdims=True), groups.max(1, keepdims=True)
     if holds_zero:
         low, high = np.minimum(low, 0), np.maximum(high, 0)
@@ -144,6 +146,18 @@ def _grids(groups: Array, holds_zero: bool) -> _Fit | None:
     levels = np.where(high > -low, steps - zero_points, zero_points)
     scales = _exact_scales(groups, codes - zero_points, np.where(peak > 0, peak / levels, 1))
     return _Fit(codes.astype(np.uint8), scales, zero_points.ravel())
+
+
+def _full_int8(groups: Array) -> _Fit | None:
+    """The commonest grid needs no search: the largest weight is 127 steps from zero."""
+    peaks = np.abs(groups).max(1, keepdims=True)
+    scales = np.where(peaks > 0, peaks / 127, 1)
+    places = groups / scales
+    levels = np.rint(places)
+    if not np.abs(places - levels).max() <= 127 * _TOLERANCE or not (levels[:64] % 127).any():
+        return None
+    zero_points = np.full(len(groups), 128, np.float32)
+    return _Fit((levels + 128).astype(np.uint8), _exact_scales(groups, levels, scales), zero_points)
 
 
 def _scaled_halves(groups: Array) -> _Fit | None:

@@ -21,7 +21,7 @@ class WeightPool:
         self._known: dict[Hashable, list[Array]] = defaultdict(list)
 
     def shared(self, program: Program) -> Program:
-        """The program, with an earlier array in the place of each that has the same bytes."""
+        """A program of one entry, with an earlier array for each that has the same bytes."""
         values = {}
         for model in program.models:
             for operand in model.operands:
@@ -30,7 +30,9 @@ class WeightPool:
                     values[operand] = first
         fed = tuple(map(self._first, program.constant_inputs))
         packed = {operand: self._packed(each) for operand, each in program.packed.items()}
-        return with_values(replace(program, constant_inputs=fed, packed=packed), values)
+        states = tuple(replace(x, initial=self._first(x.initial)) for x in program.states)
+        program = replace(program, constant_inputs=fed, packed=packed, states=states)
+        return with_values(program, values)
 
     def _packed(self, packed: Packed) -> Packed:
         codes, scales, zero_points, levels = (

@@ -16,12 +16,14 @@ from nnconv.quantize.patterns import matching_layers
 _LEAST_WEIGHTS = 1024
 # A scale for fewer would take much of the room that was saved.
 _LEAST_PER_CHANNEL = 16
+# A language model's few large weights spoil a whole channel's grid, but only one block's.
+_BLOCK = 32
 _STEPS = 127
 _CHUNK = 1 << 18
 
 
 def round_weights(graph: Graph, keep_float: Iterable[str]) -> Graph:
-    """Each channel of a layer, and each row of an embedding, gets a grid of its own."""
+    """Each channel of a layer or row of an embedding gets a grid, or else each block of it."""
     rounded = _Rounding(graph, matching_layers(graph, keep_float), {}).run()
     return replace(rounded, weight_bits=8)
 
@@ -71,7 +73,8 @@ def _channel_axis(node: Node) -> int | None:
 def _on_grid(weights: Array, axis: int) -> Array:
     """Whole numbers are left alone: they are counts or indices, and must stay exact."""
     channels = np.moveaxis(weights, axis, 0)
-    rows = channels.reshape(len(channels), -1)
+    run = weights.size // len(channels) if axis == 0 else weights.shape[-2]
+    rows = channels.reshape((-1, _BLOCK) if run % _BLOCK == 0 else (len(channels), -1))
     result, is_whole = np.empty(rows.shape, np.float32), True
     step = max(_CHUNK // rows.shape[1], 1)
     for start in range(0, len(rows), step):
@@ -80,7 +83,12 @@ def _on_grid(weights: Array, axis: int) -> Array:
         if not np.isfinite(peaks).all():
             return weights
         is_whole = is_whole and np.array_equal(np.rint(part), part)
-        scales = np.maximum(peaks / _STEPS, np.finfo(np.float32).tiny)
+        scales = _in_bfloat16(np.maximum(peaks / _STEPS, np.finfo(np.float32).tiny))
         # Adding zero takes the sign off a zero, which no code has.
         result[start : start + step] = np.rint(part / scales) * scales + 0
     return weights if is_whole else np.moveaxis(result.reshape(channels.shape), 0, axis)
+
+
+def _in_bfloat16(scales: Array) -> Array:
+    """The nearest, with which the largest weight still has the highest code."""
+    return ((scales.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)

@@ -136,11 +136,12 @@ def test_tied_weights_are_stored_once(tmp_path):
     assert converted(tied(), tmp_path, quantize="int8-weights")[1] < 0.28 * W.nbytes
 
 
-def test_int8_weights_round_each_channel_to_its_own_grid(runtime, tmp_path):
+def test_int8_weights_round_each_block_to_its_own_grid(runtime, tmp_path):
     model = model_of(LAYER, "[head] y = MatMul(x, w)", w=W * SCALES)
     program, size = converted(model, tmp_path, quantize="int8-weights")
     assert size < 0.28 * W.nbytes
-    steps = np.abs(W * SCALES).max(0) / 127
+    peaks = np.abs(W * SCALES).reshape(8, 32, 256).max(1).repeat(32, 0)
+    steps = np.float32((peaks / 127).astype(ml_dtypes.bfloat16))
     expected = X["x"] @ (np.rint(W * SCALES / steps) * steps)
     np.testing.assert_allclose(Session(program, **runtime).run(X)["y"], expected, atol=1e-8)
     assert nnconv.verify(model, program).ok
