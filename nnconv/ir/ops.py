@@ -157,6 +157,7 @@ detection_postprocess = OpDef("detection_postprocess", inference.detections)
 if_ = OpDef("if", inference.if_)
 while_ = OpDef("while", inference.while_)
 # The lowering brings these, in the shapes that NNAPI wants.
+instance_norm = OpDef("instance_norm", inference.same)
 matmul_transposed = OpDef("matmul_transposed", inference.matmul_transposed, sums_products=True)
 depthwise_conv = _layer("depthwise_conv", inference.depthwise_conv, filter_axis=3)
 lstm_step = OpDef(

@@ -14,7 +14,6 @@ UNUSED_OPERATIONS: dict[Op, str] = {
     Op.GENERATE_PROPOSALS: _DATA_DEPENDENT,
     Op.HASHTABLE_LOOKUP: "A lookup is a comparison and a GATHER, which more drivers have.",
     Op.HEATMAP_MAX_KEYPOINT: _CAFFE2,
-    Op.INSTANCE_NORMALIZATION: "Its scale and offset are scalars; a model's are per channel.",
     Op.LSH_PROJECTION: "No converter of today writes TFLite's LSH_PROJECTION.",
     Op.QUANTIZED_16BIT_LSTM: _FIXED_POINT_CELL,
     Op.QUANTIZED_LSTM: _FIXED_POINT_CELL,

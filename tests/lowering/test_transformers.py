@@ -11,6 +11,30 @@ from benchmarks import networks
 from tests.cases import case, table
 from tests.harness import assert_close, check, f32, onnx_model, open_session, operations, run_source
 
+AFFINE = {"s": f32(6), "b": f32(6, low=0)}
+FORMULA = "MEAN SUB MUL MEAN ADD RSQRT MUL MUL ADD"
+
+# Android 10's INSTANCE_NORMALIZATION has the wrong variance.
+test_layer_norm = table(
+    case(
+        "y = LayerNormalization(x, s, b)",
+        {29: FORMULA, 30: "INSTANCE_NORMALIZATION RESHAPE MUL ADD"},
+        AFFINE,
+        x=f32(2, 5, 6) + 30,
+    ),
+    case(
+        "c = Conv(x, w) y = InstanceNormalization(c, s, b)",
+        {29: f"CONV_2D {FORMULA}", 30: "CONV_2D INSTANCE_NORMALIZATION MUL ADD"},
+        {"w": f32(6, 3, 2, 2), **AFFINE},
+        x=f32(2, 3, 4, 5),
+    ),
+    case("y = InstanceNormalization(x, s, b)", {30: None}, AFFINE, x=f32(2, 6, 3, 4, 5)),
+    case("y = LayerNormalization(x, s, b)", {30: None}, AFFINE, x=np.ones((2, 6), np.float32)),
+    case(
+        "y = LayerNormalization<axis=1>(x, s)", {30: None}, {"s": f32(3, 4, 5)}, x=f32(2, 3, 4, 5)
+    ),
+)
+
 test_attention = table(
     case(
         "n = Neg(k) t = Transpose<perm=[0,2,1]>(n) s = MatMul(q, t) d = Div(s, r) w = Softmax(d) "
@@ -30,6 +54,7 @@ def test_an_encoder_projects_once_in_each_layer(tmp_path, level):
     counts = Counter(operations(check(model, {"x": f32(1, 6, 16)}, level)).split())
     if level == 33:
         assert counts["FULLY_CONNECTED"] == 2 * 4
+        assert counts.total() <= 2 * 35
 
 
 def cache_model(inputs, count):

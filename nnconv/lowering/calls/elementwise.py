@@ -63,7 +63,8 @@ def in_rows(ctx: CallContext, *values: Value) -> list[Use]:
         outer, rows = leader.shape[:-1], prod(leader.shape[:-1])
         shapes = [with_rank(x.shape, rank) for x in values]
         fits = all(shape[:-1] == outer or prod(shape[:-1]) == 1 for shape in shapes)
-        if fits and ctx.is_held_as(leader, (rows, leader.shape[-1])):
+        is_normalized = leader.unreshaped().made_by(ops.instance_norm) and rank == 3
+        if fits and (is_normalized or ctx.is_held_as(leader, (rows, leader.shape[-1]))):
             return [Use(x, (prod(s[:-1]), s[-1])) for x, s in zip(values, shapes, strict=True)]
     return [Use(x) for x in values]
 

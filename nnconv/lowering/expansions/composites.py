@@ -26,8 +26,20 @@ def rms_norm(b: Legalizer, x: Value, *, axes: Shape, epsilon: float) -> Value:
 @normalizes(ops.layer_norm)
 def layer_norm(b: Legalizer, x: Value, *, axes: Shape, epsilon: float) -> Value:
     with b.spelling_out(ops.layer_norm):
+        images = _as_images(x, axes)
+        if images is not None and _is_one_call(b, ops.instance_norm, images, epsilon=epsilon):
+            return b.apply(ops.instance_norm, images, epsilon=epsilon)
         centred = x - b.mean(x, axes)
         return centred * inverse_rms(b, centred, axes, epsilon)
+
+
+def _as_images(x: Value, axes: Shape) -> Value | None:
+    """`x` with these axes as rows and columns, if they are neighbours."""
+    if x.rank == 4 and axes == (1, 2):
+        return x
+    if not axes or axes[-1] - axes[0] >= len(axes):
+        return None
+    return x.reshape(prod(x.shape[: axes[0]]), -1, 1, prod(x.shape[axes[-1] + 1 :]))
 
 
 def _is_one_call(b: Legalizer, op: OpDef, *inputs: Value, **attrs: Any) -> bool:
