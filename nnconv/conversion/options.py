@@ -1,7 +1,7 @@
 """What the user asks of a conversion, in a small frozen object for each stage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from nnconv.conversion.interface import CameraOptions
 from nnconv.conversion.targets import TargetOptions
 from nnconv.frontends.options import ImportOptions
+from nnconv.ir.types import Array
 
 if TYPE_CHECKING:
     from nnconv.quantize.settings import Settings
@@ -23,6 +24,7 @@ class PortOptions:
     quantized_outputs: bool
     new_names: Mapping[str, str]
     shares_state: bool = False  # with other entries, so it stays in the source's layout
+    initial_state: Mapping[str, Array] = field(default_factory=dict)  # where it is not zero
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,18 @@ logger = logging.getLogger(__name__)
 def compile_model(
     source: Any, example_inputs: Any, options: Options, calibration: Any, progress: Progress | None
 ) -> Program:
+    if not torch.is_module(source):
+        return _compile_file(source, options, calibration, progress)
+    from nnconv.conversion.modules import compile_module
+
+    return compile_module(_compile_file, source, example_inputs, options, calibration, progress)
+
+
+def _compile_file(
+    source: Any, options: Options, calibration: Any, progress: Progress | None
+) -> Program:
     announce(progress, "Importing")
-    graph = run_pass(import_source, source, example_inputs, options.importing)
+    graph = run_pass(import_source, source, options.importing)
     graph = _tied(graph, options)
     if not graph.blockers:
         given = [t.name for t in graph.outputs if not t.is_hidden]
@@ -68,7 +78,14 @@ def _tied(graph: Graph, options: Options) -> Graph:
         return graph
     require(state, [t.name for t in graph.outputs if not t.is_hidden], "state", "output")
     require(state.values(), [t.name for t in graph.inputs if not t.is_hidden], "state", "input")
-    return run_pass(tie_shared_state if options.ports.shares_state else tie_state, graph, state)
+    graph = run_pass(tie_shared_state if options.ports.shares_state else tie_state, graph, state)
+    states = [
+        each._replace(initial=given.astype(each.initial.dtype))
+        if (given := options.ports.initial_state.get(each.name)) is not None
+        else each
+        for each in graph.states
+    ]
+    return replace(graph, states=tuple(states))
 
 
 def _lowered(

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from nnconv.errors import InputError
-from nnconv.frontends import torch
 from nnconv.frontends.archives import bundled_model
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.options import ImportOptions
@@ -13,11 +12,9 @@ from nnconv.ir.collector import collector_paused
 from nnconv.ir.graph import Graph
 
 
-def import_source(source: Any, example_inputs: Any, options: ImportOptions) -> Graph:
-    """The graph of a file, its bytes, an `onnx.ModelProto` or a torch module."""
-    if torch.is_module(source):
-        source = torch.export(source, example_inputs)
-    elif isinstance(source, str | os.PathLike):
+def import_source(source: Any, options: ImportOptions) -> Graph:
+    """The graph of a file, its bytes or an `onnx.ModelProto`."""
+    if isinstance(source, str | os.PathLike):
         source = Path(source)
     elif isinstance(source, bytearray | memoryview):
         source = bytes(source)

@@ -11,7 +11,6 @@ import numpy as np
 
 from nnconv.backend_nnapi.session import Session
 from nnconv.errors import ExecutionError, InputError
-from nnconv.frontends.torch import export, is_module
 from nnconv.program.file import load
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce, track
@@ -22,7 +21,7 @@ from nnconv.verification.outputs import Comparison
 from nnconv.verification.reference import Reference
 from nnconv.verification.report import Report, Verdict
 from nnconv.verification.runtimes import RunFailure
-from nnconv.verification.samples import Sample, generated_streams, given_samples, torch_examples
+from nnconv.verification.samples import Sample, generated_streams, given_samples
 from nnconv.verification.tolerances import allowance, precision_of
 from nnconv.verification.verdict import (
     causes,
@@ -98,11 +97,7 @@ def _verify_entry(
 ) -> Report:
     open_session: OpenSession = partial(phone.session if phone else Session, **session_options)
     announce(progress, "Loading the source model")
-    if is_module(source):
-        source = export(
-            source, torch_examples(program) if example_inputs is None else example_inputs
-        )
-    reference = Reference(source, program)
+    reference = Reference(source, program, example_inputs)
     precision = precision_of(program, reference.model, bool(session_options.get("relax_float16")))
     generated = inputs is None
     if inputs is None:

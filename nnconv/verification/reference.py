@@ -11,6 +11,7 @@ import numpy as np
 from nnconv.errors import InputError
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.source import unpacked
+from nnconv.frontends.torch import is_module
 from nnconv.program.model import Port, Program
 from nnconv.program.noise import draw
 from nnconv.spec.graph import Array
@@ -29,8 +30,8 @@ class Expected(NamedTuple):
 class Reference:
     """Feeds the constants, the state and the noise that the program has taken out of sight."""
 
-    def __init__(self, source: Any, program: Program) -> None:
-        self.model = _opened(source, program)
+    def __init__(self, source: Any, program: Program, example_inputs: Any = None) -> None:
+        self.model = _opened(source, program, example_inputs)
         self._program = program
         self._fed_back: Mapping[str, str] = program.options.get("state") or {}
         self._constants: Mapping[str, Any] = program.options.get("constants") or {}
@@ -81,6 +82,8 @@ class Reference:
         if name in self._constants:
             value = np.asarray(self._constants[name], declared.dtype)
             return np.resize(value, shape) if value.size <= 1 else value
+        if declared.initial is not None:
+            return declared.initial
         grid = self.model.grid(name) if declared.dtype.kind in "iu" else None
         return np.full(shape, grid.zero_point if grid else 0, declared.dtype)
 
@@ -109,7 +112,11 @@ def _suits(shape: tuple[int, ...], port: Port) -> bool:
     return fits and len(shape) == len(port.shape)
 
 
-def _opened(source: Any, program: Program) -> SourceModel:
+def _opened(source: Any, program: Program, example_inputs: Any) -> SourceModel:
+    if is_module(source):
+        from nnconv.verification.modules import TorchModel
+
+        return TorchModel(source, example_inputs, program)
     noise = {each.port.name: each.port.shape for each in program.noise}
     if isinstance(source, str | os.PathLike):
         source = Path(source)

@@ -36,6 +36,7 @@ class Declared(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    initial: Array | None = None  # of state that does not start at zero
 
 
 class SourceModel(Protocol):

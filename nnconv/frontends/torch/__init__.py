@@ -4,12 +4,8 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
 
 
 def is_module(source: object) -> bool:
@@ -32,15 +28,3 @@ def same_random_state() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
-
-
-def export(module: Any, example_inputs: Any) -> "ModelProto":
-    """The module as it computes in evaluation mode. The module itself is left as it was.
-
-    Inputs are named after the parameters of `forward`. Outputs are named "output", or "output_0"
-    and so on, or by the keys of a dict.
-    """
-    from nnconv.frontends.torch.exporting import export_module
-
-    with same_random_state():
-        return export_module(module, example_inputs)

@@ -13,7 +13,7 @@ _EAGER_QUANTIZED = ("torch.ao.nn.quantized", "torch.ao.nn.intrinsic.quantized")
 
 
 def for_inference(module: Any) -> Any:
-    copy = _copied(_unwrapped(module)).cpu()
+    copy = _copied(_unwrapped(module), {}).cpu()
     if isinstance(copy, torch.fx.GraphModule) and _is_captured(copy):
         return _captured_for_inference(copy)
     for part in copy.modules():
@@ -23,6 +23,11 @@ def for_inference(module: Any) -> Any:
             part.__class__ = FakeQuantize  # the same state, and a forward that can be exported
     copy.eval()
     return copy
+
+
+def fresh(module: Any) -> Any:
+    """A copy to call, which shares only the parameters."""
+    return _copied(module, {id(x): x for x in module.parameters()})
 
 
 def needs_tracing(module: Any) -> bool:
@@ -41,12 +46,12 @@ def _unwrapped(module: Any) -> Any:
     return module
 
 
-def _copied(module: Any) -> Any:
+def _copied(module: Any, shared: dict[int, Any]) -> Any:
     # deepcopy refuses a tensor that has a history, such as weight_norm's weight or a saved loss.
     held = [x for part in module.modules() for x in (*vars(part).values(), *part.buffers(False))]
     memo = {id(x): x.detach().clone() for x in held if torch.is_tensor(x) and not x.is_leaf}
     try:
-        return deepcopy(module, memo)
+        return deepcopy(module, memo | shared)
     except (TypeError, RuntimeError) as error:
         raise InputError(
             f"the module is exported from a copy, but cannot be copied: {error}"

@@ -1,23 +1,28 @@
 """Run the exporter that suits a module, quietly, on a copy of it."""
 
-import inspect
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
-from torch.utils import _pytree as pytree
 
-from nnconv.errors import InputError, ModelError
-from nnconv.frontends.torch.copies import for_inference, needs_tracing
+from nnconv.errors import Blocker, InputError, ModelError
+from nnconv.frontends.onnx.source import read_graph
+from nnconv.frontends.torch import same_random_state, state
+from nnconv.frontends.torch.calls import Call, as_array, as_tensor, output_names, tensors_in
+from nnconv.frontends.torch.copies import for_inference, fresh, needs_tracing
+from nnconv.frontends.torch.escapes import watching_escapes
+from nnconv.frontends.torch.lines import line_of_error
+from nnconv.frontends.torch.variants import variants
+from nnconv.ir.types import Array
 
 logger = logging.getLogger(__name__)
+Arrays = Mapping[str, Array]
 _TALKATIVE = (
     "torch.onnx",
     "torch.export",
@@ -29,38 +34,121 @@ _TALKATIVE = (
 _TRACED_OPSET = 17
 
 
-def export_module(module: Any, example_inputs: Any) -> onnx.ModelProto:
-    args, kwargs = _arguments(example_inputs)
-    with _quietly():
-        copy = for_inference(module)
-        kwargs = _in_order(copy, kwargs)
-        outputs = _output_names(_run(copy, args, kwargs))
-        names = {"input_names": _input_names(copy, args, kwargs), "output_names": outputs}
-        exporters = [_trace] if needs_tracing(copy) else [_capture, _trace]
+class ModuleFailure(InputError):
+    """The module's own code raised an exception."""
+
+
+class Export:
+    """A module as ONNX, with the means to run the module itself on the same named arrays.
+
+    `model` takes and gives the tensors that the module changes: `state` has them as {output:
+    input}, and `initial` by input. `unkept` are the other attributes that change. `captured` is
+    torch's own graph, unless the module was traced.
+    """
+
+    def __init__(self, module: Any, example_inputs: Any) -> None:
+        self.blockers: list[Blocker] = []
+        self.captured: Any = None
+        with _quietly():
+            self.module = for_inference(module)
+            self._call = Call(self.module, example_inputs)
+            self.outputs, (changed, self.unkept) = self._first_calls()
+            self.inputs = self._call.input_names
+            self.example = dict(zip(self.inputs, map(as_array, self._call.tensors), strict=True))
+            self._export(changed)
+
+    def start(self) -> Callable[[Arrays], dict[str, Array]]:
+        """From the initial state. An input that is left out has the example's value."""
+        copy = fresh(self.module)
+
+        def step(arrays: Arrays) -> dict[str, Array]:
+            with _quietly():
+                results = tensors_in(_run(self._call, copy, self.tensors(arrays)))
+            return dict(zip(self.outputs, map(as_array, results), strict=False))
+
+        return step
+
+    def tensors(self, arrays: Arrays) -> list[Any]:
+        examples = zip(self.inputs, self._call.tensors, strict=True)
+        return [as_tensor(arrays[name], x) if name in arrays else x for name, x in examples]
+
+    def _first_calls(self) -> tuple[list[str], state.Changes]:
+        copy, examples = fresh(self.module), self._call.tensors
+        snapshots = [state.snapshot(copy)]
+        try:
+            names = output_names(_run(self._call, copy, examples))
+        except ModuleFailure as error:
+            raise InputError(f"the module fails on example_inputs: {error}") from error.__cause__
+        snapshots.append(state.snapshot(copy))
+        # An example of zeros would leave a running sum as it is.
+        other = next(variants(list(map(as_array, examples))))
+        with suppress(ModuleFailure):
+            _run(self._call, copy, list(map(as_tensor, other, examples)))
+        return names, state.changes(*snapshots, state.snapshot(copy))
+
+    def _export(self, changed: list[str]) -> None:
+        if any(isinstance(part, torch.jit.ScriptModule) for part in self.module.modules()):
+            changed, self.unkept = [], [*changed, *self.unkept]
+        taken = {*self.inputs, *self.outputs}
+        self.state = {f"{x}.next": f"self.{x}" if x in taken else x for x in changed}
+        names = {
+            "input_names": [*self.inputs, *self.state.values()],
+            "output_names": [*self.outputs, *self.state],
+        }
         faults = []
-        for exporter in exporters:
+        for exporter in (self._capture, self._trace)[needs_tracing(self.module) :]:
+            copy, args, kwargs = fresh(self.module), self._call.args, self._call.kwargs
+            self.lifted = state.lift(copy, self._call, changed) if changed else []
+            if changed:
+                args, kwargs = (*self._call.tensors, *self.lifted), {}
             try:
-                return exporter(copy, args, kwargs, names)
+                args, kwargs = _copied(args, kwargs)
+                self.model: onnx.ModelProto = exporter(copy, args, kwargs, names)
             except Exception as error:  # the exporters, and the user's own code, raise any kind
                 logger.debug("%s failed", exporter.__name__, exc_info=True)
                 faults.append(error)
-    raise ModelError(f"torch cannot export this module: {_gist(faults[0])}") from faults[0]
+            else:
+                self.initial = dict(
+                    zip(self.state.values(), map(as_array, self.lifted), strict=True)
+                )
+                return self._drop_unread_state()
+        where = f" at {line}" if (line := line_of_error(faults[0])) else ""
+        cause = f"torch cannot export this module{where}: {_gist(faults[0])}"
+        raise ModelError(cause) from faults[0]
 
+    def _capture(self, module: Any, args: Any, kwargs: Any, names: Any) -> onnx.ModelProto:
+        if not find_spec("onnxscript"):
+            raise ImportError("onnxscript is missing: pip install 'nnconv[torch]'")
+        from nnconv.frontends.torch.translations import TRANSLATIONS
 
-def _arguments(example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if example_inputs is None:
-        raise InputError("a torch module needs example_inputs, such as example_inputs=(x,)")
+        names = {**names, "custom_translation_table": TRANSLATIONS}
+        exported = torch.onnx.export(module, args, kwargs=kwargs, verbose=False, **names)
+        self.captured = exported.exported_program
+        return exported.model_proto
 
-    def on_cpu(x: Any) -> Any:
-        if isinstance(x, np.ndarray):
-            return torch.tensor(x)
-        # A clone, since one tensor given twice would be taken for one input.
-        return x.detach().cpu().clone() if isinstance(x, torch.Tensor) else x
+    def _trace(self, module: Any, args: Any, kwargs: Any, names: Any) -> onnx.ModelProto:
+        file, names = io.BytesIO(), {**names, "opset_version": _TRACED_OPSET}
+        with watching_escapes(module, self.blockers):
+            torch.onnx.export(module, args, file, kwargs=kwargs, dynamo=False, **names)
+        return onnx.load_from_string(file.getvalue())
 
-    if isinstance(example_inputs, Mapping):
-        return (), pytree.tree_map(on_cpu, dict(example_inputs))
-    several = isinstance(example_inputs, tuple | list)
-    return pytree.tree_map(on_cpu, tuple(example_inputs) if several else (example_inputs,)), {}
+    def _drop_unread_state(self) -> None:
+        """Such as the last attention map, kept to look at, or a count of calls."""
+        if not self.state:
+            return
+        graph, read, kept = self.model.graph, read_graph(self.model.graph), None
+        live: dict[str, str] = {}
+        while live != kept:
+            _, needed = read.plan([*self.outputs, *live])
+            kept, live = live, {new: old for new, old in self.state.items() if old in needed}
+        unread = {name for pair in self.state.items() if pair[0] not in live for name in pair}
+        dead = [node for node in graph.node if unread and needed.isdisjoint(node.output)]
+        for node in dead:
+            graph.node.remove(node)
+        for ports in (graph.input, graph.output):
+            for port in [each for each in ports if each.name in unread]:
+                ports.remove(port)
+        self.state = live
 
 
 @contextmanager
@@ -69,64 +157,23 @@ def _quietly() -> Iterator[None]:
     try:
         for talker in levels:
             talker.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), same_random_state():
             yield
     finally:
         for talker, level in levels.items():
             talker.setLevel(level)
 
 
-def _run(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+def _copied(*arguments: Any) -> Any:
+    return torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, arguments)
+
+
+def _run(call: Call, module: Any, tensors: Sequence[Any]) -> Any:
     try:
         with torch.no_grad():
-            return module(*args, **kwargs)
+            return call.on(module, tensors)
     except Exception as error:  # the user's own code
-        raise InputError(f"the module fails on example_inputs: {_gist(error)}") from error
-
-
-def _in_order(module: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """One exporter orders inputs as they are given, and the other as they are declared."""
-    declared = inspect.signature(module.forward).parameters if kwargs else ()
-    return {**{name: kwargs[name] for name in declared if name in kwargs}, **kwargs}
-
-
-def _input_names(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
-    schema = getattr(module.forward, "schema", None)  # TorchScript has no Python signature
-    if schema:
-        given = dict(zip([x.name for x in schema.arguments[1:]], args, strict=False))
-    else:
-        given = inspect.signature(module.forward).bind_partial(*args).arguments
-    given = {**given, **kwargs}
-    return [name for key, tree in given.items() for name in _leaf_names(key, tree)]
-
-
-def _output_names(result: Any) -> list[str]:
-    parts = result if isinstance(result, Mapping) else {"output": result}
-    return [name for key, tree in parts.items() for name in _leaf_names(str(key), tree)]
-
-
-def _leaf_names(name: str, tree: Any) -> list[str]:
-    count = sum(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(tree))
-    return [name] if count == 1 else [f"{name}_{index}" for index in range(count)]
-
-
-def _capture(
-    module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], names: dict[str, Any]
-) -> onnx.ModelProto:
-    if not find_spec("onnxscript"):
-        raise ImportError("onnxscript is missing: pip install 'nnconv[torch]'")
-    return torch.onnx.export(module, args, kwargs=kwargs, verbose=False, **names).model_proto
-
-
-def _trace(
-    module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], names: dict[str, Any]
-) -> onnx.ModelProto:
-    file = io.BytesIO()
-    torch.onnx.export(
-        module, args, file, kwargs=kwargs, dynamo=False, opset_version=_TRACED_OPSET, **names
-    )
-    return onnx.load_from_string(file.getvalue())
+        raise ModuleFailure(_gist(error)) from error
 
 
 def _gist(error: BaseException) -> str:
