@@ -2,27 +2,31 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from nnconv.errors import ExecutionError
+from nnconv.errors import ExecutionError, InputError
+from nnconv.kinds import Kind, kind_of_model
 
 # Most weights are a few KB each, and the default would make a system call of every one.
 _BUFFER_BYTES = 1 << 18
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike[str], kind: Kind | None = None) -> Iterator[BinaryIO]:
     """Give a binary file that takes the place of `path` once the block ends without an error.
 
     A symbolic link is written through, and an earlier file's permissions are kept. Whoever has
     the earlier file open or mapped goes on seeing it whole. The new one is on the disk before it
     gets the name, so that a power cut too leaves one or the other.
+
+    A model is replaced only by one of the same `kind`.
     """
-    target = Path(path)
+    target = file_path(path)
     try:
+        check_replaceable(target, [kind])
         mode = None
         with suppress(FileNotFoundError):
             mode = target.stat().st_mode
@@ -35,6 +39,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 yield file
     except OSError as error:
         raise ExecutionError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+def file_path(path: str | os.PathLike[str]) -> Path:
+    """`Path` would drop the slash that ends a folder's name, and so name a file."""
+    text = os.fspath(path)
+    if text.endswith((os.sep, f"{os.sep}.")) and not Path(text).is_dir():
+        raise InputError(f"cannot write into {text}: there is no such folder")
+    return Path(text)
+
+
+def check_replaceable(path: Path, kinds: Collection[Kind | None]) -> None:
+    if path.is_file() and (found := kind_of_model(path)) and found not in kinds:
+        raise InputError(f"{path} is {found}, and would be lost; name another output")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def convert(
     ],
     out: Annotated[
         Path | None,
-        typer.Option("-o", "--out", metavar="FILE", help="By default, MODEL's name with .nnapi."),
+        flags.output_file("-o", "--out", help="By default, MODEL's name with .nnapi."),
     ] = None,
     api_level: Annotated[
         int | None,

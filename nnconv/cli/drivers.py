@@ -51,9 +51,7 @@ def probe(
     device: Annotated[
         str, typer.Option(metavar="NAME", help="The device to ask; see `nnconv devices --phone`.")
     ],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="The profile to write.")
-    ],
+    output: Annotated[Path, flags.output_file("-o", "--output", help="The profile to write.")],
     backend: session_flags.Backend = "auto",
     library: session_flags.Library = None,
     phone: OnPhone = False,

@@ -5,6 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
+from nnconv.files import file_path
+
+
+def output_file(*names: str, help: str) -> Any:
+    return typer.Option(*names, metavar="FILE", parser=file_path, help=help)
+
 
 def repeated(*names: str, metavar: str, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"{help} May be repeated.")
@@ -13,9 +19,7 @@ def repeated(*names: str, metavar: str, help: str) -> Any:
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.")]
 ProgramPath = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .nnapi file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
-Html = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write a page with the graph and its layers.")
-]
+Html = Annotated[Path | None, output_file(help="Write a page with the graph and its layers.")]
 Tolerance = Annotated[
     float | None,
     typer.Option(

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from nnconv.cli.sources import weight_files
 from nnconv.errors import InputError, ModelError
+from nnconv.files import check_replaceable
+from nnconv.kinds import WRITTEN_HERE
 
 if TYPE_CHECKING:
     from nnconv.program.model import Program
@@ -59,6 +61,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | 
         earlier.append(output.resolve())
         if output.is_file() and any(_is_part_of(output, source) for source in sources):
             raise InputError(f"{output} is an input, and would be lost; name another output")
+        check_replaceable(output, WRITTEN_HERE)
 
 
 def _is_part_of(file: Path, source: Path) -> bool:

@@ -19,7 +19,7 @@ def run(
     inputs: flags.InputFiles = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Save the outputs as .npz or .npy."),
+        flags.output_file("-o", "--output", help="Save the outputs as .npz, .npy or .json."),
     ] = None,
     each: Annotated[
         bool,
@@ -53,7 +53,7 @@ def run(
     if random and inputs:
         raise values.wrong("--random", "it cannot go with --input")
     from nnconv.backend_nnapi.session import Session
-    from nnconv.data.arrays import write_arrays
+    from nnconv.data.arrays import check_format, write_arrays
     from nnconv.data.generated import generate_inputs
     from nnconv.data.samples import Sample, SampleFiles
     from nnconv.reports.outputs import describe_outputs, outputs_text
@@ -62,6 +62,8 @@ def run(
     loaded = load_program(program)
     check_outputs([output], [program, *(inputs or [])])
     loaded = loaded.entry(entry or loaded.name) if random else entry_for(loaded, entry, files)
+    if output:
+        check_format(output, len(loaded.outputs))
     if random:
         samples: Iterable[Sample] = [generate_inputs(loaded)]
     elif each and inputs:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from nnconv.conversion.dump import dumping
 from nnconv.conversion.entries import Request, Sizes, compile_entries
-from nnconv.conversion.interface import CameraOptions, Labels, PerChannel, attachments
+from nnconv.conversion.interface import CameraOptions, PerChannel, attachments, with_labels
 from nnconv.conversion.options import Options, PortOptions
 from nnconv.conversion.targets import TargetOptions
 from nnconv.conversion.weights import WEIGHTS_ONLY
+from nnconv.data.labels import Labels, read_labels
 from nnconv.errors import InputError
 from nnconv.frontends.options import ImportOptions
 from nnconv.program.model import Program
@@ -114,11 +115,13 @@ def convert(
         camera=CameraOptions(wanted=camera, mean=mean, std=std, bgr=bgr),
         quantization=_settings(quantize, calibration, _names(keep_float), allow_float, tuning),
         allow_float=allow_float,
-        files=attachments(labels, metadata or {}),
+        files=attachments(metadata or {}),
     )
+    names = None if labels is None else read_labels(labels)
     with nullcontext() if dump_ir is None else dumping(dump_ir):
         request = Request(source, example_inputs, signature, dims or {}, calibration)
-        return compile_entries(request, options, progress)
+        program = compile_entries(request, options, progress)
+    return program if names is None else with_labels(program, names)
 
 
 def _settings(

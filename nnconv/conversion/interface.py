@@ -1,15 +1,14 @@
 """The options of `convert` that change what a program takes, gives and carries."""
 
 import logging
-import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from nnconv.data import labels
 from nnconv.data.batches import samples_of
 from nnconv.data.images import Normalization
 from nnconv.data.samples import Sample
@@ -23,7 +22,6 @@ from nnconv.spec.graph import OperandType
 
 logger = logging.getLogger(__name__)
 PerChannel = float | Sequence[float]
-Labels = Iterable[str] | str | os.PathLike[str]
 Side = Literal["inputs", "outputs"]
 _WHITE = 255
 
@@ -173,9 +171,9 @@ def renamed(program: Program, names: Mapping[str, str]) -> Program:
     return replace(program, outputs=tuple(outputs))
 
 
-def attachments(labels: Labels | None, metadata: Mapping[str, bytes | str]) -> dict[str, bytes]:
+def attachments(metadata: Mapping[str, bytes | str]) -> dict[str, bytes]:
     """The files that travel in the program, by name."""
-    files = {} if labels is None else {"labels.txt": _label_lines(labels).encode()}
+    files = {}
     for name, content in metadata.items():
         if not isinstance(name, str) or not isinstance(content, str | bytes):
             raise InputError(f"metadata: {name!r} must be a name for text or bytes")
@@ -183,13 +181,11 @@ def attachments(labels: Labels | None, metadata: Mapping[str, bytes | str]) -> d
     return files
 
 
-def _label_lines(labels: Labels) -> str:
-    if isinstance(labels, str | os.PathLike):
-        try:
-            labels = Path(labels).read_text("utf-8-sig").rstrip("\n").split("\n")
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"labels: cannot read {labels} as UTF-8 text: {error}") from None
-    lines = [str(label) for label in labels]
-    if broken := [line for line in lines if "\n" in line]:
-        raise InputError(f"labels: a label is one line, but {broken[0]!r} is not")
-    return "".join(f"{line}\n" for line in lines)
+def with_labels(program: Program, names: list[str]) -> Program:
+    outputs = [port for entry in program.entries.values() for port in entry.outputs]
+    names, doubt = labels.fitted(names, outputs)
+    metadata = {**program.metadata, labels.FILE: "".join(f"{name}\n" for name in names).encode()}
+    notices = (*program.notices, Notice("metadata", doubt)) if doubt else program.notices
+    if doubt:
+        logger.warning("%s", doubt)
+    return replace(program, metadata=metadata, notices=notices)

@@ -1,5 +1,6 @@
 """Read and write `.npy` and `.npz` files. No pickle is ever loaded."""
 
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,11 @@ from nnconv.files import replacing
 from nnconv.spec.graph import Array
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
+_OTHER_FORMATS = (
+    *(".txt", ".csv", ".tsv", ".jsonl", ".yaml", ".yml", ".html", ".xlsx", ".bin", ".raw"),
+    *(".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".wav"),
+    *(".pt", ".pkl", ".pb", ".h5", ".mat", ".safetensors", ".onnx", ".tflite", ".nnapi"),
+)
 _DAMAGE = (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -72,13 +78,24 @@ def list_arrays(path: Path) -> list[StoredArray]:
     return [_described(path, key) for key in keys]
 
 
+def check_format(path: Path, count: int) -> None:
+    """Refuse a name that promises what `write_arrays` would not write."""
+    suffix = path.suffix.lower()
+    if suffix == ".npy" and count != 1:
+        raise InputError(f"{path} could hold only one of {count} arrays; name an .npz file")
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"cannot write {suffix} to {path}; name an .npz, .npy or .json file")
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """Write an `.npz` file, or a `.npy` file if `path` is named so and there is one array."""
-    as_npy = path.suffix.lower() == ".npy"
-    if as_npy and len(arrays) != 1:
-        raise InputError(f"{path} could hold only one of {len(arrays)} arrays; name an .npz file")
+    """As `.npy` or `.json` if `path` is named so, and else as `.npz`."""
+    check_format(path, len(arrays))
     with replacing(path) as file:
-        if as_npy:
+        if path.suffix.lower() == ".json":
+            lists = {name: _json_lists(array) for name, array in arrays.items()}
+            file.write(json.dumps(lists).encode() + b"\n")
+            return
+        if path.suffix.lower() == ".npy":
             (array,) = arrays.values()
             npy.write_array(file, array, allow_pickle=False)
             return
@@ -87,6 +104,11 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     npy.write_array(member, array, allow_pickle=False)
+
+
+def _json_lists(array: Array) -> Any:
+    """JSON has no NaN and no infinity, so they become null."""
+    return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
 def _described(path: Path, key: str | None) -> StoredArray:

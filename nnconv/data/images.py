@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"BM", b"II*\0", b"MM\0*", b"P5", b"P6")
+_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"BM", b"II*\0", b"MM\0*", b"II+\0", b"P5", b"P6")
 _WHITE = 255
+_OVERSHOOT = 0.25  # Sharpening and resizing leave floats a little outside 0 to 1.
 
 
 @dataclass(frozen=True)
@@ -113,17 +114,42 @@ def _pixels(path: Path, height: int, width: int, channels: int) -> Array:
     try:
         # Pillow warns of odd EXIF data and of large photos, and reads both well.
         with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
-            upright = _in_8_bits(ImageOps.exif_transpose(opened)).convert(_MODES[channels])
+            shown = _in_8_bits(ImageOps.exif_transpose(opened), opened.format)
+            upright = (shown if channels == 4 else _on_white(shown)).convert(_MODES[channels])
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read the image {path}: {error}") from None
     resized = upright.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(resized).reshape(height, width, channels)
 
 
-def _in_8_bits(image: "Image") -> "Image":
-    """Pillow's own conversion would clip 16-bit grey, and not scale it."""
+def _in_8_bits(image: "Image", file_format: str | None) -> "Image":
+    """Pillow's own conversion would clip these to 255, and not scale them."""
     from PIL.Image import fromarray
 
-    if not image.mode.startswith("I"):
+    if not image.mode.startswith(("I", "F")):
         return image
-    return fromarray((np.asarray(image) >> 8).clip(0, _WHITE).astype(np.uint8))
+    values = np.asarray(image)
+    advice = "save it in 8 or 16 bits, or give the model's input as .npy"
+    if image.mode == "F":
+        low, high = values.min(), values.max()
+        if not -_OVERSHOOT <= low <= high <= 1 + _OVERSHOOT:
+            raise ValueError(f"its floats go from {low:g} to {high:g}, not from 0 to 1; {advice}")
+        values = np.rint(values * _WHITE)
+    elif image.mode == "I" and file_format == "TIFF":
+        raise ValueError(f"its signed or 32-bit integers do not say which is white; {advice}")
+    else:
+        values = values >> 8
+    return fromarray(values.clip(0, _WHITE).astype(np.uint8))
+
+
+def _on_white(image: "Image") -> "Image":
+    """A transparent pixel has a colour too, most often black, which no viewer shows."""
+    from PIL.Image import alpha_composite, new
+
+    if not image.has_transparency_data:
+        return image
+    ink = image.convert("RGBA")
+    shown = alpha_composite(new("RGBA", image.size, "white"), ink)
+    if np.asarray(shown).min() == _WHITE and np.ptp(np.asarray(ink)[..., 3]):
+        raise ValueError("it is white on transparent, and so blank on white; give it a background")
+    return shown

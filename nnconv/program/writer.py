@@ -9,6 +9,7 @@ import numpy as np
 
 from nnconv.errors import ModelError
 from nnconv.files import replacing
+from nnconv.kinds import Kind
 from nnconv.program import container, layout
 from nnconv.program.consistency import check_boundary, state_ports, within_limits
 from nnconv.program.container import Section
@@ -28,7 +29,7 @@ def save(program: Contents, path: str | os.PathLike[str]) -> None:
     if program.file:
         program.file.check_unchanged()
     sections, pool = _tabulate(program)
-    with replacing(path) as file:
+    with replacing(path, Kind.PROGRAM) as file:
         container.write(file, program.feature_level, sections, pool)
 
 

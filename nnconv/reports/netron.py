@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 from nnconv import __version__
 from nnconv.files import replacing
+from nnconv.kinds import Kind
 from nnconv.program.layers import layers_of
 from nnconv.program.model import Program
 from nnconv.reports.operands import named_inputs, operand_names, type_text
@@ -29,7 +30,7 @@ def write_for_netron(path: Path, program: Program) -> None:
         producer_name="nnconv",
         producer_version=__version__,
     )
-    with replacing(path) as file:
+    with replacing(path, Kind.VIEW) as file:
         file.write(exported.SerializeToString())
 
 
