@@ -6,7 +6,7 @@ A match replaces the group's last node, which leaves the others unused.
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from nnconv.frontends.onnx.source import FUSED, SourceGraph, SourceNode
 
@@ -58,7 +58,40 @@ def _dynamically_quantized_layer(makers: Makers, last: SourceNode) -> SourceNode
     return None
 
 
+def _scanned_distances(makers: Makers, scan: SourceNode) -> SourceNode | None:
+    """How skl2onnx measures the way to each of thousands of neighbours, which need not unroll:
+
+    _, y = Scan(x, points) <body = (x, point) => (x, ReduceSumSquare(Sub(x, point), axes))>
+    """
+    body = scan.attributes.get("body")
+    if not isinstance(body, SourceGraph) or scan.attributes != {"body": body, "num_scan_inputs": 1}:
+        return None
+    if (
+        scan.operator != "Scan"
+        or not len(scan.inputs) == len(body.inputs) == len(body.outputs) == 2
+    ):
+        return None
+
+    def before_copies(name: str) -> str:
+        while copy := _maker(body.producers, name, "Identity"):
+            name = copy.inputs[0]
+        return name
+
+    state, result = map(before_copies, body.outputs)
+    total = _maker(body.producers, result, "ReduceSumSquare")
+    difference = _maker(body.producers, total.inputs[0], "Sub") if total else None
+    if not total or not difference or difference.inputs != body.inputs or state != body.inputs[0]:
+        return None
+    axes = total.attributes.get("axes")
+    if isinstance(stored := body.initializers.get(total.inputs[-1]), TensorProto):
+        axes = None if stored.external_data else numpy_helper.to_array(stored).tolist()
+    if axes != [1] or total.attributes.get("keepdims") != 0:
+        return None
+    return replace(scan, domain=FUSED, attributes={})
+
+
 # Each by an operator without which it cannot occur.
 _PATTERNS: dict[str, Callable[[Makers, SourceNode], SourceNode | None]] = {
     "DynamicQuantizeLinear": _dynamically_quantized_layer,
+    "Scan": _scanned_distances,
 }

@@ -9,6 +9,7 @@ from sklearn import (
     impute,
     linear_model,
     naive_bayes,
+    neighbors,
     pipeline,
     preprocessing,
     svm,
@@ -32,6 +33,7 @@ MODELS = {
     "boosting": (ensemble.GradientBoostingClassifier(random_state=0), X, CLASSES % 2 * 5 + 2),
     "svc": (svm.SVC(), X, CLASSES),
     "imputer": (pipeline.make_pipeline(*IMPUTING), HOLES, NAMES),
+    "neighbours": (neighbors.KNeighborsClassifier(), X, NAMES),
     "labels in a tensor": (naive_bayes.GaussianNB(), X, NAMES),
 }
 
@@ -54,3 +56,11 @@ def test_labels_and_probabilities_are_scikit_learns(name):
     if "ties" not in name:
         report = nnconv.verify(model, program, {"X": rows}, by_layer=True)
         assert report.ok, str(report)
+
+
+def test_neighbours_may_be_more_than_a_loop_unrolls():
+    points = np.random.default_rng(0).normal(size=(5000, 8)).astype(np.float32)
+    estimator = neighbors.KNeighborsRegressor().fit(points, points[:, 0])
+    with open_session(nnconv.convert(skl2onnx.to_onnx(estimator, X[:1]))) as session:
+        (predicted,) = session.run({"X": X[:1]}).values()
+    np.testing.assert_allclose(predicted[0], estimator.predict(X[:1]), atol=1e-5)
