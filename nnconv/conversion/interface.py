@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 PerChannel = float | Sequence[float]
 Side = Literal["inputs", "outputs"]
 _WHITE = 255
+_NEAR_STEPS = 1.01
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,11 @@ def _own(terminal: Terminal, channels: int) -> tuple[PerChannel, PerChannel]:
             f"camera: the model's metadata gives {terminal.name!r} mean {list(mean)} and std "
             f"{list(std)}, which do not suit it; give mean= and std= (--mean, --std)"
         )
+    if terminal.quant:
+        # Mean and std mostly just undo the input's grid, and then each pixel is its own code.
+        plain, ends = _full_range(terminal), np.array([[0], [_WHITE]])
+        if np.abs((ends - mean) / std * plain[1] + plain[0] - ends).max() <= _NEAR_STEPS:
+            return plain
     return mean, std
 
 

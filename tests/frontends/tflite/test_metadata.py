@@ -78,6 +78,11 @@ def test_a_quantized_input_is_normalized_and_then_quantized():
     assert_close(seen(described([101], [100], image)), [np.float32(expected)])
 
 
+def test_a_normalization_that_undoes_the_grid_leaves_each_pixel_its_code():
+    image = Tensor(np.zeros(PIXELS.shape, np.uint8), 1 / 128, 128)
+    assert_close(seen(described([127.5], [127.5], image)), [(np.float32(PIXELS) - 128) / 128])
+
+
 def test_the_users_mean_and_std_come_first():
     assert_close(seen(described([9, 9], [0]), mean=1, std=2), [(np.float32(PIXELS) - 1) / 2])
 
