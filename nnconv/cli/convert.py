@@ -46,6 +46,7 @@ def convert(
     outputs: flags.CutOutputs = None,
     states: flags.States = None,
     signature: flags.Signature = None,
+    member: flags.Member = None,
     bounds: Annotated[
         list[str] | None,
         flags.repeated(
@@ -117,7 +118,7 @@ def convert(
     model = next(iter(named.values()))
     source = named if len(models) > 1 else model
     options = values.source_options(
-        model, input_shapes, dims, constants, inputs, outputs, states, signature
+        model, input_shapes, dims, constants, inputs, outputs, states, signature, member
     )
     carried = values.by_name("--metadata", metadata, Path, "vocabulary=vocab.txt")
     limits = values.by_name("--bound", bounds, int, "frames=400")

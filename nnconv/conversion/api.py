@@ -37,6 +37,7 @@ def convert(
     state: Mapping[str, str] | None = None,
     signature: str | Sequence[str] | None = None,
     bounds: Mapping[str, int] | None = None,
+    member: str | None = None,
     custom_ops: Mapping[str, Callable[..., Any]] | None = None,
     quantize: str | None = None,
     calibration: Any = None,
@@ -74,6 +75,7 @@ def convert(
         state: Outputs that feed inputs on the next run, as {output: input}.
         signature: Which of a TFLite model's signatures to convert. A list gives an entry for each.
         bounds: The greatest size of tensors whose size depends on the data, by their names.
+        member: Which model of a MediaPipe `.task` bundle to convert, if it has several.
         custom_ops: Formulas `f(builder, *inputs, **attributes)` by operator name.
         quantize: "uint8", "int8" or "float16", or "int8-weights" to narrow the file alone.
         calibration: Typical inputs: a DataLoader, an iterable of {name: array}, or a path.
@@ -103,6 +105,7 @@ def convert(
             constants=constants or {},
             inputs=_names(inputs),
             outputs=_names(outputs),
+            member=member,
             custom_ops=custom_ops or {},
             bounds=bounds or {},
         ),

@@ -57,6 +57,7 @@ class Options:
             "outputs": given.outputs,
             "state": dict(self.ports.state),
             "signature": given.signature,
+            "member": given.member,
             "quantize": self.quantize,
             "rename_outputs": dict(self.ports.new_names),
         }
