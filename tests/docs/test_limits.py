@@ -1,6 +1,7 @@
 import pytest
 
 from nnconv.data import generated
+from nnconv.frontends import archives
 from nnconv.frontends.onnx.model import NEWEST_OPSET
 from nnconv.frontends.onnx.walker import MAX_EXPANDED_NODES
 from nnconv.frontends.tflite.metadata import MAX_METADATA_BYTES
@@ -17,6 +18,8 @@ LIMITS = {
     "Steps of an unrolled loop or recurrent layer": types.MAX_UNROLLED_STEPS,
     "Nesting of subgraphs and functions": types.MAX_NESTING,
     "Elements of a generated input": generated.MAX_ELEMENTS,
+    "What is read out of a `.task` bundle": archives.MAX_UNPACKED_BYTES >> 30,
+    "Members of a bundle": archives.MAX_MEMBERS,
     "Metadata carried over from a TFLite file": MAX_METADATA_BYTES >> 20,
 }
 
