@@ -99,7 +99,7 @@ def _pad_axis(
     first, last = maximum(-before, 0), size - 1 + minimum(after, 0)
     reach = {"reflect": last - first, "symmetric": last - first + 1}.get(mode, MAX_ELEMENTS)
     fits = at_most(b, first, last) & at_most(b, before, reach) & at_most(b, after, reach)
-    bounds.require(fits | counts.equal(b, total, 0))
+    bounds.require(fits | counts.equal(b, counts.product(sizes), 0))
     places = _folded_in(b, places, as_value(b, first), as_value(b, last), mode)
     return bounded(b, pick(b, x.data, places, axis), sizes)
 

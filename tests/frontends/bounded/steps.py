@@ -24,6 +24,7 @@ CONSTANTS = {
     "one": np.float32(1),
     "twice": np.float32([1, 1, 2, 2]),
     "halved": np.float32([1, 1, 0.5, 0.5]),
+    "lessened": np.float32([1, 1, 0.7, 1]),
     "filter": f32(1, 1, 3, 3),
     "gain": f32(1),
 }
@@ -115,6 +116,8 @@ STEPS = [
     _on_image("InstanceNormalization<epsilon=0.1>(I, gain, gain)"),
     _on_image('Resize<mode="linear">(I, , twice)'),
     _on_image('Resize<mode="nearest">(I, , twice)'),
+    _on_image('Resize<mode="linear">(I, , halved)'),
+    _on_image('Resize<mode="nearest">(I, , lessened)'),
 ]
 
 

@@ -2,9 +2,11 @@
 
 from typing import Any, cast
 
+import numpy as np
+
 from nnconv.frontends.bounded.counts import Count, Size, as_value, room
 from nnconv.frontends.bounded.rules import Call, NoRule, require_fixed_axes
-from nnconv.frontends.bounded.tensor import Bounded, bounded, extended
+from nnconv.frontends.bounded.tensor import Bounded, bounded, cells, extended
 from nnconv.frontends.onnx.bounded.registry import rule
 from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.types import F32, I64
@@ -57,6 +59,9 @@ def _scaled(call: Call, x: Bounded, axis: int, factor: float) -> Size:
         if factor != int(factor):
             require_fixed_axes(x, [axis], "a scale above 1 that is not whole")
         return size * int(factor)
-    b, most = call.b, int(F32.type(room(size)) * F32.type(factor))
-    length = b.floor(b.cast(as_value(b, size), F32, fits=True) * factor)
-    return call.bounds.unknowns.count(length, 0, most)
+    lengths = np.floor(cells(room(size) + 1).astype(F32) * F32.type(factor))
+    divisor = round(1 / factor)
+    if np.array_equal(lengths, cells(lengths.size) // divisor):
+        return size // divisor
+    length = call.b.floor(call.b.cast(as_value(call.b, size), F32, fits=True) * factor)
+    return call.bounds.unknowns.count(length, 0, int(lengths[-1]))
