@@ -34,6 +34,7 @@ PAGE = ROOT / "docs/operators.md"
 SUITES = (
     "frontends/onnx",
     "frontends/tflite",
+    "frontends/bounded",
     "frontends/test_containers.py",
     "conversion",
     "lowering",

@@ -53,7 +53,10 @@ def size_from(count: Count, operand: Array) -> int:
     """The size that a run found for a tensor, if that is within its bound."""
     size, name = int(from_operand(count.port, operand)), count.port.name
     if size < 0:
-        raise ExecutionError(f"with these inputs, tensor {name!r} has the size {size}")
+        raise ExecutionError(
+            f"with these inputs, tensor {name!r} has the size {size}: "
+            "the sizes that the data gives do not suit its operator"
+        )
     if size > count.bound:
         raise ExecutionError(
             f"with these inputs, tensor {name!r} exceeds its bound of {count.bound}; "

@@ -2138,7 +2138,9 @@ static nnconv_status read_counts(nnconv_session *session, const nnconv_program *
         int32_t size;
         TRY(cross(session, way, "output", compiled->ends[way->end].own, (uint8_t *)&size, error));
         if (size < 0)
-            return fail(error, NNCONV_BAD_INPUT, "with these inputs, tensor '%s' has the size %d",
+            return fail(error, NNCONV_BAD_INPUT,
+                        "with these inputs, tensor '%s' has the size %d: the sizes that the data "
+                        "gives do not suit its operator",
                         way->port.name, (int)size);
         if ((uint32_t)size > way->details.bound)
             return fail(error, NNCONV_BAD_INPUT,

@@ -207,8 +207,9 @@ class Bounds:
             (axis, self._port(output.name, as_value(b, x.sizes[axis]), x.data.shape[axis]))
             for axis in x.varying
         ]
-        # The padding passes the boundary's range checks too. Codes always fit.
-        data = x.data if x.data.made_by(ops.encode) else filled(b, x, 0)
+        # The padding passes the boundary's range checks too. Codes of 8 bits always fit.
+        node = x.data.made_by(ops.encode)
+        data = x.data if node and node.attrs["quant"].is_plain else filled(b, x, 0)
         return output._replace(value=data, trims=tuple(trims))
 
     def with_hidden(

@@ -14,6 +14,7 @@ from nnconv.registry import Registry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 EVERY = range(maxsize)
+HAS_RULE = "takes sizes that depend on the data"  # for the operator tables
 
 
 class NoRule(Refusal):

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx
 
+from nnconv.frontends.bounded.rules import HAS_RULE
 from nnconv.frontends.catalog import OperatorInfo
+from nnconv.frontends.onnx.bounded.registry import RULES
 from nnconv.frontends.onnx.functions import defining_schema
 from nnconv.frontends.onnx.model import NEWEST_OPSET
 from nnconv.frontends.onnx.registry import IMPORTERS, Importer
@@ -23,7 +25,9 @@ def operator_table() -> list[OperatorInfo]:
         for key in first_versions
         if defining_schema(*key, NEWEST_OPSET)
     }
-    limits.update({key: _limits(versions) for key, versions in IMPORTERS.items()})
+    limits.update(
+        {key: _limits(".".join(filter(None, key)), versions) for key, versions in IMPORTERS.items()}
+    )
     return [
         OperatorInfo(".".join(filter(None, key)), f"{first_versions.get(key, 1)} and up", text)
         for key, text in sorted(limits.items())
@@ -31,10 +35,13 @@ def operator_table() -> list[OperatorInfo]:
     ]
 
 
-def _limits(versions: Sequence[Importer]) -> str:
+def _limits(operator: str, versions: Sequence[Importer]) -> str:
     sentences = [importer.limits for importer in versions if importer.limits]
-    if known := [f"`{name}`" for _, name, _ in versions[0].signature.known]:
+    rule = RULES.get(operator)
+    computed = rule.sized_by if rule else ()
+    if known := [f"`{name}`" for at, name, _ in versions[0].signature.known if at not in computed]:
         sentences.append(f"{', '.join(known)} must be known at conversion")
+    sentences += [HAS_RULE] if rule else []
     return " ".join(f"{text[0].upper()}{text[1:]}." for text in dict.fromkeys(sentences))
 
 

@@ -4,9 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from nnconv.frontends.bounded.given import import_within
+from nnconv.frontends.bounded.rules import HAS_RULE
 from nnconv.frontends.catalog import OperatorInfo
 from nnconv.frontends.options import ImportOptions
 from nnconv.frontends.tflite import operators as operators  # registers the importers
+from nnconv.frontends.tflite.bounded.registry import has_rule
 from nnconv.frontends.tflite.entry import import_file
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.frontends.tflite.registry import BUILTINS, CUSTOMS
@@ -21,7 +23,11 @@ def import_tflite(source: Path | bytes, options: ImportOptions) -> Graph:
 
 def operator_table() -> list[OperatorInfo]:
     return [
-        OperatorInfo(kind, versions, " ".join(map(_sentence, importer.limits)))
+        OperatorInfo(
+            kind,
+            versions,
+            " ".join(map(_sentence, [*importer.limits, *[HAS_RULE] * has_rule(kind)])),
+        )
         for versions, importers in (("builtin", BUILTINS), ("custom", CUSTOMS))
         for kind, importer in sorted(importers.items())
     ]

@@ -163,6 +163,19 @@ def test_regions_and_spectra_of_a_count_of_rows():
     at_each_count(text, (2, 5, 8), s=[1, -1, 1], step=2, w=weights(4))
 
 
+def test_a_shift_by_amounts_whose_padding_is_no_number():
+    text = """a = Abs(p) u = Cast<to=2>(a) s = BitShift<direction="LEFT">(u, u) y = Cast<to=1>(s)"""
+    x = np.where(mask_of(5)[:, None], X, np.float32("nan"))
+    x[-1], mask = np.nan, mask_of(5) & (np.arange(8) < 7)
+    check(*model_and_inputs(f"{PICKED} {text}", x=x, mask=mask))
+
+
+@pytest.mark.parametrize("level", [27, 28])
+def test_older_levels_lack_the_operations(level):
+    model, inputs = model_and_inputs(f"{PICKED} y = Neg(p)", x=X, mask=mask_of(3))
+    check(model, inputs, level, Refused("API level 29"))
+
+
 def test_older_opsets_give_sizes_as_attributes():
     text = """u = Unsqueeze<axes=[0]>(p) s = Slice<starts=[1], ends=[9], axes=[1]>(u)
         q = Pad<pads=[0, 1, 0, 0, 1, 0], value=2.0>(s) m = Softmax(q) t, i = TopK<k=2, axis=1>(m)

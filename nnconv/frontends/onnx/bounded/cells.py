@@ -4,7 +4,7 @@ from typing import Any
 
 from nnconv.frontends.bounded.broadcasting import cell_by_cell, elementwise
 from nnconv.frontends.bounded.rules import EVERY, Call, NoRule, handed_over, require_fixed_axes
-from nnconv.frontends.bounded.tensor import Bounded
+from nnconv.frontends.bounded.tensor import Bounded, filled
 from nnconv.frontends.onnx.bounded.registry import rule
 from nnconv.ir.value import Value
 
@@ -15,7 +15,7 @@ _UNARY = """
     Tan Tanh ThresholdedRelu Trilu ai.onnx.ml.Binarizer com.microsoft.Gelu com.microsoft.QuickGelu
 """
 _BROADCASTING = """
-    Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less
+    Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less
     LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor com.microsoft.BiasGelu
     com.microsoft.FastGelu
 """
@@ -29,6 +29,12 @@ def broadcasting(call: Call, *inputs: Bounded, axis: int | None = None, **_: Any
     if axis is not None:
         raise NoRule("an input has one, with the broadcasting of opset 6")
     return elementwise(call, *inputs)
+
+
+@rule("BitShift", padded=(0, 1))
+def bit_shift(call: Call, x: Bounded, amounts: Bounded, **_: Any) -> Bounded:
+    """The amounts look up factors, so their padding must be in range."""
+    return elementwise(call, x, Bounded(filled(call.b, amounts, 0), amounts.sizes))
 
 
 @rule("CastLike", padded=(0, 1))

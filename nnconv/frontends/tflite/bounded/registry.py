@@ -14,6 +14,10 @@ RULES = Rules()
 rule = RULES.rule
 
 
+def has_rule(kind: str) -> bool:
+    return TWINS.get(kind, kind) in RULES
+
+
 def with_rule(importer: Importer, kind: str, inputs: Sequence[Any], bounds: Bounds) -> Importer:
     """The importer itself, unless a size that depends on the data is involved."""
     kind = TWINS.get(kind, kind)

@@ -9,6 +9,7 @@ from nnconv.errors import ModelError
 from nnconv.frontends.tflite.operators.common import must_be_known, sizes
 from nnconv.frontends.tflite.registry import imports, require
 from nnconv.ir.builder import Builder
+from nnconv.ir.formulas.overlaps import Boxes, overlap
 from nnconv.ir.formulas.windows import pad_axis
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I32, Quant
@@ -123,7 +124,7 @@ def _keyed_codes(b: Builder, scores: Value, grid: Quant, threshold: float, by_cl
     return keys, boundary + shift, restore
 
 
-@imports("NON_MAX_SUPPRESSION_V4", limits=[must_be_known(_COUNT), FEW_SELECTED])
+@imports("NON_MAX_SUPPRESSION_V4", limits=[FEW_SELECTED])
 def non_max_suppression_v4(
     b: Builder, boxes: Value, scores: Value, slots: Value, iou: Value, threshold: Value
 ) -> list[Value]:
@@ -133,9 +134,7 @@ def non_max_suppression_v4(
     return [indices, count]
 
 
-@imports(
-    "NON_MAX_SUPPRESSION_V5", limits=[must_be_known(_COUNT), must_be_known(_SIGMA), FEW_SELECTED]
-)
+@imports("NON_MAX_SUPPRESSION_V5", limits=[must_be_known(_SIGMA), FEW_SELECTED])
 def non_max_suppression_v5(
     b: Builder,
     boxes: Value,
@@ -150,20 +149,16 @@ def non_max_suppression_v5(
     rounds = min(slots, scores.size)
     require(rounds <= MAX_SELECTED, FEW_SELECTED, f"{rounds:,} boxes")
     check_constant_size(scores.shape, 8)
-    first, second = b.split(boxes, [2, 2], 1)
-    low, high = b.minimum(first, second), b.maximum(first, second)
-    areas, numbers = b.prod(high - low, 1, keepdims=False), np.arange(scores.size)
+    sides, numbers = Boxes.of_corners(b, boxes), np.arange(scores.size)
     picks, bests = [], []
     for _ in range(rounds):
         picks.append(pick := b.argmax(scores, 0))
         bests.append(b.gather(scores, pick))
-        sides = b.minimum(high, b.gather(high, pick)) - b.maximum(low, b.gather(low, pick))
-        shared = b.prod(b.relu(sides), 1, keepdims=False)
-        overlap = shared / b.maximum(areas + b.gather(areas, pick) - shared, _TINY)
-        is_gone = (overlap >= iou_threshold) | b.equal(pick, numbers)
+        shared = overlap(b, Boxes(*[b.gather(side, pick) for side in sides]), sides)
+        is_gone = (shared >= iou_threshold) | b.equal(pick, numbers)
         if sigma > 0:
             is_gone = is_gone | (scores <= score_threshold)
-            scores = scores * b.exp(overlap * overlap * (-0.5 / sigma))
+            scores = scores * b.exp(shared * shared * (-0.5 / sigma))
         scores = b.select(is_gone, _GONE, scores)
     best = b.concat(bests, 0)
     is_valid = best > b.maximum(score_threshold, _GONE)

@@ -69,13 +69,13 @@ def one_hot(
     return b.select(indexing.one_hot(b, indices, count, axis), on.reshape(), off.reshape())
 
 
-@moves("SCATTER_ND", limits=[must_be_known(_SHAPE)])
+@moves("SCATTER_ND")
 def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value) -> Value:
     zeros = b.full(sizes(shape, _SHAPE), 0, updates.dtype)
     return scatters.scatter_nd(b, zeros, indices, updates, "add")
 
 
-@moves("SPARSE_TO_DENSE", limits=[must_be_known(_SHAPE)], ignores=["validate_indices"])
+@moves("SPARSE_TO_DENSE", ignores=["validate_indices"])
 def sparse_to_dense(
     b: Builder, indices: Value, shape: Value, values: Value, default: Value
 ) -> Value:

@@ -44,7 +44,7 @@ imports("ARG_MAX", limits=_LIMITS, ignores=["output_type"])(_position(Builder.ar
 imports("ARG_MIN", limits=_LIMITS, ignores=["output_type"])(_position(Builder.argmin))
 
 
-@imports("TOPK_V2", mode=Mode.COPIES, limits=[must_be_known("the count")])
+@imports("TOPK_V2", mode=Mode.COPIES)
 def top_k(b: Builder, x: Value, k: Value) -> tuple[Value, ...]:
     return b.top_k(x, integer(k, "the count"))
 

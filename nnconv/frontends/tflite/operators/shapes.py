@@ -44,13 +44,13 @@ def rank_of(b: Builder, x: Value) -> Value:
     return b.const(_any_part(x).rank, I32)
 
 
-@imports("BROADCAST_ARGS", limits=[must_be_known("both shapes")])
+@imports("BROADCAST_ARGS")
 def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
     shapes = (sizes(shape, "both shapes") for shape in (first, second))
     return b.const(np.broadcast_shapes(*shapes), first.dtype)
 
 
-@moves("RESHAPE", limits=[must_be_known(_SHAPE)])
+@moves("RESHAPE")
 def reshape(
     b: Builder, x: Value, shape: Value | None = None, *, new_shape: tuple[int, ...] = ()
 ) -> Value:
@@ -76,17 +76,17 @@ def transpose(b: Builder, x: Value, axes: Value) -> Value:
     return b.transpose(x, integers(axes, _AXES))
 
 
-@moves("BROADCAST_TO", limits=[must_be_known(_SHAPE)])
+@moves("BROADCAST_TO")
 def broadcast_to(b: Builder, x: Value, shape: Value) -> Value:
     return b.broadcast_to(x, sizes(shape, _SHAPE))
 
 
-@moves("TILE", limits=[must_be_known("the repeats")])
+@moves("TILE")
 def tile(b: Builder, x: Value, repeats: Value) -> Value:
     return b.tile(x, sizes(repeats, "the repeats"))
 
 
-@moves("FILL", limits=[must_be_known(_SHAPE)])
+@moves("FILL")
 def fill(b: Builder, shape: Value, value: Value) -> Value:
     return value.reshape().broadcast_to(sizes(shape, _SHAPE))
 
@@ -96,7 +96,7 @@ def zeros_like(b: Builder, x: Value) -> Value:
     return b.full(x.shape, 0, x.dtype)
 
 
-@imports("RANGE", limits=[must_be_known(_BOUNDS)])
+@imports("RANGE")
 def range_of(b: Builder, start: Value, limit: Value, delta: Value) -> Value:
     step = delta.known(_BOUNDS).item()
     if start.const is None and (offsets := boxes.known_offsets(start, limit, step)) is not None:
@@ -123,13 +123,13 @@ def pack(b: Builder, *parts: Value, axis: int = 0) -> Value:
     return b.stack(parts, axis)
 
 
-@moves("PAD", "PADV2", limits=[must_be_known(_PADS)])
+@moves("PAD", "PADV2")
 def pad(b: Builder, x: Value, paddings: Value, value: Value | None = None) -> Value:
     pads = pairs(paddings, _PADS)
     return b.pad(x, pads) if value is None else boxes.pad_with(b, x, pads, value)
 
 
-@moves("MIRROR_PAD", limits=[must_be_known(_PADS)])
+@moves("MIRROR_PAD")
 def mirror_pad(b: Builder, x: Value, paddings: Value, *, mode: int = 0) -> Value:
     require(mode in _MIRRORS, "the mode is REFLECT or SYMMETRIC", f"mode {mode}")
     pads = pairs(paddings, _PADS)

@@ -9,6 +9,7 @@ from nnconv.ir.formulas import boxes, indexing
 from nnconv.ir.value import Value
 
 _AXIS, _SIZES, _BOUNDS = "the axis", "the sizes", "the size of a slice"
+_WITHIN = "a fixed length from a computed start lies within the tensor"
 
 
 def _cells_from(b: Builder, x: Value, start: Value, length: int, axis: int) -> Value:
@@ -17,7 +18,7 @@ def _cells_from(b: Builder, x: Value, start: Value, length: int, axis: int) -> V
     return x if length == x.shape[axis] else boxes.dynamic_slice(b, x, start, length, axis)
 
 
-@moves("SLICE", limits=[must_be_known(_SIZES)])
+@moves("SLICE", limits=[_WITHIN])
 def slice_of(b: Builder, x: Value, begin: Value, size: Value) -> Value:
     lengths = integers(size, _SIZES)
     if not begin.size == len(lengths) == x.rank:
@@ -37,7 +38,7 @@ def slice_of(b: Builder, x: Value, begin: Value, size: Value) -> Value:
     return x
 
 
-@moves("STRIDED_SLICE", limits=[must_be_known(_BOUNDS)])
+@moves("STRIDED_SLICE", limits=[must_be_known("the strides"), _WITHIN])
 def strided_slice(
     b: Builder,
     x: Value,
@@ -89,7 +90,7 @@ def split(b: Builder, axis: Value, x: Value, *, node: Operator) -> list[Value]:
     return b.split(x, [x.shape[at] // count] * count, at)
 
 
-@moves("SPLIT_V", limits=[must_be_known(_AXIS), must_be_known(_SIZES)], ignores=["num_splits"])
+@moves("SPLIT_V", limits=[must_be_known(_AXIS)], ignores=["num_splits"])
 def split_v(b: Builder, x: Value, size_splits: Value, axis: Value) -> list[Value]:
     at, lengths = x.axis(integer(axis, _AXIS)), integers(size_splits, _SIZES)
     rest = x.shape[at] - sum(length for length in lengths if length != -1)
