@@ -31,7 +31,7 @@ def inspect(
     html: flags.Html = None,
     netron: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the NNAPI graph as an .onnx file for Netron."),
+        flags.output_file(help="Write the NNAPI graph as an .onnx file for Netron."),
     ] = None,
     input_shapes: flags.InputShapes = None,
     dims: flags.Dims = None,

@@ -6,6 +6,13 @@ from dataclasses import replace
 from nnconv.errors import Blocker, UnsupportedError
 from nnconv.ir.graph import Graph
 from nnconv.ir.value import Value
+from nnconv.remedies import (
+    CHANGE_THE_MODEL,
+    SOME_CUT,
+    cut_before,
+    with_named_cut,
+    without_constants,
+)
 from nnconv.spec.enums import FeatureLevel
 
 API_LEVELS = (27, 28, 29, 30, 31, 33)
@@ -28,11 +35,17 @@ def with_remedies(
     # One level for all, since following the lowest would only bring the next error.
     needed = max(remedies.values(), default=None)
     raising = f"convert for API level {needed}, with api_level={needed} (--api-level {needed})"
-    cutting = _cut_before(graph, open_names - remedies.keys())
-    return [
-        replace(b, remedy=b.remedy or (raising if b.name in remedies else cutting))
-        for b in blockers
-    ]
+    stuck = {b.name for b in blockers if b.name not in remedies}
+    cut, has_one_input = _cut_before(graph, stuck), sum(not t.is_hidden for t in graph.inputs) < 2
+
+    def remedy_for(blocker: Blocker) -> str:
+        if not blocker.remedy and blocker.name in remedies:
+            return raising
+        remedy = blocker.remedy or SOME_CUT
+        remedy = with_named_cut(remedy, cut) if SOME_CUT in remedy else remedy
+        return (without_constants(remedy) if has_one_input else remedy) or CHANGE_THE_MODEL
+
+    return [replace(blocker, remedy=remedy_for(blocker)) for blocker in blockers]
 
 
 def _refused_at(api_level: int, lower: Callable[[FeatureLevel], object]) -> set[str]:
@@ -57,7 +70,4 @@ def _cut_before(graph: Graph, refused: set[str]) -> str:
                 names.append(value.alias.name)
             else:
                 wanted.update(node.inputs)
-    if not names:
-        return "change the model there, or give the operator another formula with custom_ops="
-    flags = " ".join(f"--output {name}" for name in sorted(names))
-    return f"to cut before it, use outputs={sorted(names)} ({flags})"
+    return cut_before(sorted(names)) if names else ""

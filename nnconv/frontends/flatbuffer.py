@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from flatbuffers import number_types, table
 
+from nnconv.errors import ModelError
 from nnconv.ir.types import Array
 
 _OFFSET_BYTES = 4
@@ -19,7 +20,7 @@ class _Allowance:
     def spend(self, count: int) -> None:
         self._left -= count + _COST_OF_A_READ
         if self._left < 0:
-            raise ValueError("it refers to far more than it holds")
+            raise ModelError("it refers to far more than it holds")
 
 
 class Table:

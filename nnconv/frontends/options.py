@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from nnconv.errors import Blocker, InputError, Refusal
+from nnconv.frontends.faults import GUESSED
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Origin
 from nnconv.ir.types import Array, DType, Shape
 from nnconv.ir.value import Value
+from nnconv.remedies import flags
 
 # A size is a number, a symbol, or None if unknown. So is the whole shape if its rank is unknown.
 DeclaredShape = Sequence[int | str | None] | None
@@ -113,7 +115,7 @@ def _default_shape(
     if any(isinstance(n, int) and n < 0 for n in sizes):
         raise InputError(f"dims: sizes must be 0 or more, but {name!r} would be {_text(sizes)}")
     if sizes and not isinstance(sizes[0], int):
-        b.notice("shape", "an unknown leading size was taken as 1")
+        b.notice("shape", GUESSED)
         sizes[0] = 1
     known = [n for n in sizes if isinstance(n, int)]
     if len(known) < len(sizes):
@@ -152,8 +154,9 @@ def _text(declared: Sequence[int | str | None]) -> str:
 
 def _sizing(name: str, sizes: Sequence[int | str | None]) -> str:
     example = ",".join(str(n) if n == "..." or (isinstance(n, int) and n) else "N" for n in sizes)
-    remedy = f"give a number for each N with input_shapes= (--input-shape {name}={example})"
+    flag = flags("--input-shape", [f"{name}={example}"])
+    remedy = f"give a number for each N with input_shapes= ({flag})"
     symbols = [n for n in sizes if isinstance(n, str) and n != "..."]
     if symbols and None not in sizes:
-        remedy += f", or with dims= ({' '.join(f'--dim {n}=N' for n in dict.fromkeys(symbols))})"
+        remedy += f", or with dims= ({flags('--dim', [f'{n}=N' for n in dict.fromkeys(symbols)])})"
     return remedy

@@ -86,6 +86,14 @@ def _is_data(item: object) -> bool:
     return isinstance(item, Value | int | float | list | np.ndarray | np.generic)
 
 
+class NotKnown(Refusal):
+    """A value that must be constant is not. The frontend knows which inputs to fix."""
+
+    def __init__(self, role: str, value: "Value") -> None:
+        super().__init__(f"{role} must be known at conversion", "it depends on the model's inputs")
+        self.value = value
+
+
 class Value:
     """A constant has `const`, a computed value has `node`, and an input has neither.
 
@@ -160,12 +168,7 @@ class Value:
     def known(self, role: str) -> Array:
         """The array, where the model must fix it. `role` names it, as in "the target shape"."""
         if self.const is None:
-            raise Refusal(
-                f"{role} must be known at conversion",
-                "it depends on the model's inputs",
-                "fix those inputs with constants= (--constant), or cut the graph before this node "
-                "with outputs= (--output)",
-            )
+            raise NotKnown(role, self)
         return self.const
 
     def scalar(self) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnconv.errors import InputError, ModelError
-from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.faults import MALFORMED, in_words
 from nnconv.frontends.tflite.model import FLEX
 from nnconv.frontends.tflite.reader import ModelFile
 from nnconv.spec.graph import Array
@@ -43,7 +43,9 @@ class LiteRtModel:
         try:
             self._model = self._files.read_model_from_bytearray(content)
         except MALFORMED as error:
-            raise ModelError(f"the TFLite model is cut short or damaged: {error}") from None
+            raise ModelError(
+                f"the TFLite model is cut short or damaged: {in_words(error)}"
+            ) from None
         self._select(file, options)
         if noise:
             self._index |= feed_tflite_noise(

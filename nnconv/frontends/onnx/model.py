@@ -11,7 +11,7 @@ from nnconv.errors import Blocker, InputError, ModelError, Refusal
 from nnconv.frontends.bounded.bounds import Bounds
 from nnconv.frontends.bounded.given import GivenBounds, import_within
 from nnconv.frontends.bounded.tensor import Bounded
-from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.faults import MALFORMED, in_words
 from nnconv.frontends.onnx.class_labels import class_names, number_labels
 from nnconv.frontends.onnx.element_types import element_type
 from nnconv.frontends.onnx.functions import read_opsets
@@ -32,6 +32,7 @@ from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Graph, Origin, Terminal
 from nnconv.ir.types import F32, DType
 from nnconv.ir.value import Value
+from nnconv.remedies import with_named_cut
 
 NEWEST_OPSET = 29
 _PORT_RULE = "a model's inputs and outputs must be tensors of floats, integers or bools"
@@ -46,7 +47,7 @@ def import_onnx(source: Path | bytes | onnx.ModelProto, options: ImportOptions) 
     except ModelError:
         raise
     except MALFORMED as error:
-        raise ModelError(f"the ONNX model is not valid: {error}") from error
+        raise ModelError(f"the ONNX model is not valid: {in_words(error)}") from error
 
 
 def _parse(source: Path | bytes) -> onnx.ModelProto:
@@ -210,7 +211,7 @@ class _Import:
 
 def _add_remedy(b: Builder, remedy: str) -> None:
     b.diagnostics.blockers[:] = [
-        replace(blocker, remedy="; ".join(filter(None, (blocker.remedy, remedy))))
+        replace(blocker, remedy=with_named_cut(blocker.remedy, remedy))
         if blocker.operator != "input"
         else blocker
         for blocker in b.diagnostics.blockers

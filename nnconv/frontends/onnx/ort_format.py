@@ -4,7 +4,7 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from nnconv.errors import ModelError
-from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.faults import MALFORMED, in_words
 from nnconv.frontends.flatbuffer import Table
 from nnconv.ir.types import MAX_NESTING
 
@@ -18,12 +18,12 @@ def read_ort(data: bytes) -> ModelProto:
     except ModelError:
         raise
     except MALFORMED as error:
-        raise ModelError(f"the .ort file is cut short or damaged: {error}") from None
+        raise ModelError(f"the .ort file is cut short or damaged: {in_words(error)}") from None
 
 
 def _required(table: Table | None) -> Table:
     if table is None:
-        raise ValueError("a part of it is missing")
+        raise ModelError("a part of it is missing")
     return table
 
 
@@ -90,7 +90,7 @@ def _read_attribute(table: Table, attribute: AttributeProto, depth: int) -> None
         case AttributeProto.STRINGS:
             attribute.strings.extend(table.strings(10))
         case _:
-            raise ValueError(f"attribute {attribute.name!r} has type {attribute.type}")
+            raise ModelError(f"attribute {attribute.name!r} has type {attribute.type}")
 
 
 def _read_tensor(table: Table, tensor: TensorProto) -> None:

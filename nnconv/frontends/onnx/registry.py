@@ -16,7 +16,6 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 from nnconv.errors import ModelError, Refusal
 from nnconv.frontends.bounded.bounds import Bounds
 from nnconv.frontends.onnx.element_types import element_type
-from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.source import SourceGraph, SourceNode
 from nnconv.ir.builder import Builder
 from nnconv.ir.types import Array
@@ -143,7 +142,7 @@ class Importer:
             if name in attributes:
                 given = max(given, position + 1)
             elif position < len(inputs) and inputs[position] is not None:
-                inputs[position] = read(known(inputs[position], f"the input {name!r}"))
+                inputs[position] = read(inputs[position].known(f"the input {name!r}"))
         if given not in counts:
             raise ModelError(f"it cannot take {len(inputs)} inputs")
         for position in tensors:

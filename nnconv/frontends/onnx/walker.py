@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 from onnx import FunctionProto
 
 from nnconv.errors import ModelError, Refusal
-from nnconv.frontends.bounded.bounds import Bounds, NeedsBound
+from nnconv.frontends.bounded.bounds import Bounds
 from nnconv.frontends.bounded.rules import NoRule
 from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.custom import apply_formula
-from nnconv.frontends.faults import MALFORMED, invalid_node
+from nnconv.frontends.faults import MALFORMED, guessed_sizes, invalid_node
+from nnconv.frontends.fixing import with_inputs_to_fix
 from nnconv.frontends.onnx.bounded import Handler, with_rule
 from nnconv.frontends.onnx.functions import (
     Inlined,
@@ -23,7 +24,7 @@ from nnconv.frontends.onnx.functions import (
     instantiate,
 )
 from nnconv.frontends.onnx.registry import NodeContext, find_importer
-from nnconv.frontends.onnx.remedies import NotKnown, fixing, unsupported
+from nnconv.frontends.onnx.remedies import unsupported
 from nnconv.frontends.onnx.source import FUSED, SourceGraph, SourceNode
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, FileFault, Stored, Weights
 from nnconv.ir import ops
@@ -139,7 +140,8 @@ class Scope:
         except MALFORMED as error:
             if b.diagnostics.blockers:
                 return ()  # the shape of a stand-in may be stale, and so be the cause
-            raise FileFault(*invalid_node(origin, error).args) from error
+            fault = invalid_node(origin, error, reads[: len(node.inputs)], node.attributes)
+            raise FileFault(f"{fault}{guessed_sizes(b, self.context.inputs)}") from error
         return results
 
     def _origin_of(self, node: SourceNode) -> Origin:
@@ -213,11 +215,7 @@ class Scope:
     def _block(
         self, b: Builder, node: SourceNode, refusal: Refusal, reads: Sequence[Item]
     ) -> Sequence[Item]:
-        if isinstance(refusal, NotKnown):
-            refusal.remedy = fixing(refusal.value, self.context.inputs)
-        elif isinstance(refusal, NeedsBound) and refusal.value is not None:
-            fix = fixing(refusal.value, self.context.inputs)
-            refusal.remedy = ", or ".join(filter(None, (refusal.remedy, fix)))
+        refusal = with_inputs_to_fix(refusal, self.context.inputs)
         results = [_declared_result(self.graphs[0], name) for name in node.outputs]
         known = [result for result in results if result]
         tensors = [x for item in reads for x in tensors_in(item)]

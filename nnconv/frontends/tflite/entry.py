@@ -47,6 +47,8 @@ def import_file(file: ModelFile, options: ImportOptions, limits: GivenBounds) ->
         for tensor in inputs
         if (end := _declare(scope, tensor, options))
     ]
+    scope.context.inputs = {end.value: end.name for end in input_terminals}
+    scope.context.ends = {*inputs, *outputs}
     scope.run(operators)
     output_terminals: dict[str, Terminal] = {}
     for tensor in outputs:

@@ -4,7 +4,7 @@ import zipfile
 from io import BytesIO
 
 from nnconv.frontends.archives import BAD_ARCHIVE, read_member
-from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.faults import MALFORMED, in_words
 from nnconv.frontends.flatbuffer import Table
 from nnconv.frontends.tflite.model import Tensor
 from nnconv.frontends.tflite.reader import ModelFile
@@ -32,7 +32,9 @@ def carry_metadata(file: ModelFile, b: Builder) -> Normalizations:
             _carry_labels(subgraph, b)
             return _normalizations(subgraph, file.subgraph(0).inputs)
     except MALFORMED as error:
-        b.diagnostics.notice("metadata", f"{_DESCRIPTION} is damaged and was not used: {error}")
+        b.diagnostics.notice(
+            "metadata", f"{_DESCRIPTION} is damaged and was not used: {in_words(error)}"
+        )
     return {}
 
 
@@ -60,7 +62,7 @@ def _carry_files(file: ModelFile, b: Builder) -> None:
                         b.metadata[member.filename] = read_member(archive, member)
     except BAD_ARCHIVE as error:
         b.diagnostics.notice(
-            "metadata", f"the appended archive is damaged and was left out: {error}"
+            "metadata", f"the appended archive is damaged and was left out: {in_words(error)}"
         )
 
 

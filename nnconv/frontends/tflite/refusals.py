@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import tflite
 
 from nnconv.errors import Refusal
-from nnconv.frontends.bounded.bounds import NOT_RANDOM, NeedsBound
+from nnconv.frontends.bounded.bounds import NOT_RANDOM
 from nnconv.frontends.tflite.model import EXPORT_AGAIN, FLEX, NEWER, Operator, Tensor
+from nnconv.remedies import cut_after, cut_before, with_named_cut
 
 _COMPILERS = {"edgetpu-custom-op": "edgetpu_compiler", "ethos-u": "Vela"}
 _RANDOM = ("MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR")
@@ -32,16 +33,9 @@ def missing_importer(node: Operator) -> Refusal:
 def with_cut(refusal: Refusal, before: Iterable[Tensor], after: Iterable[Tensor]) -> Refusal:
     """Add the cuts that leave the operator out: at these inputs of it, or at these outputs."""
     cuts = [
-        f"cut the graph {side} it with {option}={names} ({flag})"
-        for side, option, flag, tensors in [
-            ("before", "outputs", "--output", before),
-            ("after", "inputs", "--input", after),
-        ]
-        if (names := [tensor.name for tensor in tensors])
+        cut([tensor.name for tensor in tensors])
+        for cut, tensors in ((cut_before, list(before)), (cut_after, list(after)))
+        if tensors
     ]
-    # The IR's own remedies end with a cut that names no tensor.
-    first, _, _ = refusal.remedy.partition(", or cut the graph")
-    if isinstance(refusal, NeedsBound) and refusal.value is not None:
-        first += ", or fix the inputs that decide it with constants= (--constant)"
-    remedies = [first, *cuts] if first else cuts
-    return Refusal(refusal.rule, refusal.found, ", or ".join(remedies) or EXPORT_AGAIN)
+    remedy = with_named_cut(refusal.remedy, "; ".join(cuts))
+    return Refusal(refusal.rule, refusal.found, remedy or EXPORT_AGAIN)

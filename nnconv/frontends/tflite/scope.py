@@ -12,6 +12,7 @@ from nnconv.frontends.bounded.rules import NoRule
 from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.custom import apply_formula
 from nnconv.frontends.faults import MALFORMED, invalid_node
+from nnconv.frontends.fixing import follows_a_refusal, with_inputs_to_fix
 from nnconv.frontends.tflite import operands
 from nnconv.frontends.tflite.bounded import with_rule
 from nnconv.frontends.tflite.model import FLEX, Operator, Tensor
@@ -46,6 +47,8 @@ class Context:
     guessed: list[str] = field(default_factory=list)  # inputs with an unknown size taken as 1
     constants: dict[Tensor, Held] = field(default_factory=dict)
     imported: int = 0
+    inputs: dict[Value, str] = field(default_factory=dict)
+    ends: set[Tensor] = field(default_factory=set)  # inputs and outputs, where a cut does nothing
     # The main graph's scope and current operator. A user can cut only there.
     outermost: "tuple[Scope, Operator] | None" = None
 
@@ -75,7 +78,8 @@ class Scope:
                 b.origin = origin
                 self._block(node, refusal)
             except MALFORMED as error:
-                self._reject(node, invalid_node(origin, error))
+                inputs = [self.values.get(x, self.context.constants.get(x)) for x in node.given]
+                self._reject(node, invalid_node(origin, error, inputs, dict(node.options)))
 
     def call(self, b: Builder, index: int, arguments: Sequence[Any]) -> list[Any]:
         """Inline a subgraph. Arguments and results are as stored, so quantized ones are codes."""
@@ -168,7 +172,10 @@ class Scope:
     def _block(self, node: Operator, refusal: Refusal) -> None:
         """Report the operator. Where the file's shapes hold, stand-ins let the walk go on."""
         main, caller = self.context.outermost or (self, node)
-        refusal = with_cut(refusal, main._live_inputs(caller), filter(_is_numeric, caller.outputs))
+        ends, live = self.context.ends, main._live_inputs(caller)
+        before = [t for t, x in live.items() if t not in ends and not follows_a_refusal(x)]
+        after = [] if ends.issuperset(caller.outputs) else filter(_is_numeric, caller.outputs)
+        refusal = with_cut(with_inputs_to_fix(refusal, self.context.inputs), before, after)
         is_sized = not (self._depth or self.context.is_resized) and all(
             map(_is_fixed, node.outputs)
         )

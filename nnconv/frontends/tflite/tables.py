@@ -11,7 +11,7 @@ import flatbuffers
 from flatbuffers import flexbuffers
 
 from nnconv.errors import ModelError
-from nnconv.frontends.faults import MALFORMED
+from nnconv.frontends.faults import MALFORMED, in_words
 from nnconv.ir.types import MAX_NODES
 
 Item = TypeVar("Item")
@@ -28,12 +28,12 @@ def reading() -> Iterator[None]:
     except ModelError:
         raise
     except MALFORMED as error:
-        raise ModelError(f"the TFLite file is cut short or damaged: {error}") from None
+        raise ModelError(f"the TFLite file is cut short or damaged: {in_words(error)}") from None
 
 
 def entries(entry: Callable[[int], Item], count: int) -> Iterator[Item]:
     if count > _MAX_ENTRIES:
-        raise ValueError(f"it claims a list of {count:,} entries")
+        raise ModelError(f"the TFLite file is damaged: it claims a list of {count:,} entries")
     return map(entry, range(count))
 
 
@@ -48,7 +48,7 @@ def numbers(vector: Any) -> tuple[Any, ...]:
     if isinstance(vector, int):
         return ()
     if len(vector) > _MAX_ENTRIES:
-        raise ValueError(f"it claims a list of {len(vector):,} numbers")
+        raise ModelError(f"the TFLite file is damaged: it claims a list of {len(vector):,} numbers")
     return tuple(vector.tolist())
 
 

@@ -75,7 +75,7 @@ def _densified(values: Array, shape: Shape, sparsity: Any) -> Array:
         else:
             counts = np.diff(_indices(level.ArraySegmentsType(), level.ArraySegments()))
         if counts.min(initial=0) < 0 or counts.sum() > prod(shape):
-            raise ValueError("a sparse tensor lists more cells than it has")
+            raise ModelError("a sparse tensor lists more cells than it has")
         if is_dense:
             steps = np.tile(np.arange(counts.max(initial=0)), places.size)
         else:

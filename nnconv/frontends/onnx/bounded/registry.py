@@ -5,7 +5,6 @@ from typing import Any
 
 from nnconv.frontends.bounded.counts import Size
 from nnconv.frontends.bounded.rules import Call, Rules
-from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.value import Value
 
 RULES = Rules()
@@ -16,7 +15,7 @@ Numbers = Value | Sequence[int] | int | None
 
 def fixed(given: Numbers, role: str) -> list[int]:
     if isinstance(given, Value):
-        return [int(n) for n in known(given, f"the input {role!r}").ravel().tolist()]
+        return [int(n) for n in given.known(f"the input {role!r}").ravel().tolist()]
     return [given] if isinstance(given, int) else list(given or ())
 
 

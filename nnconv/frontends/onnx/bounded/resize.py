@@ -8,7 +8,6 @@ from nnconv.frontends.bounded.counts import Count, Size, as_value, room
 from nnconv.frontends.bounded.rules import Call, NoRule, require_fixed_axes
 from nnconv.frontends.bounded.tensor import Bounded, bounded, cells, extended
 from nnconv.frontends.onnx.bounded.registry import rule
-from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.types import F32, I64
 from nnconv.ir.value import Value
 
@@ -28,7 +27,7 @@ def resize(call: Call, x: Bounded, *inputs: Value | None, **attributes: Any) -> 
             _require_multiple(axis, x.sizes[axis], size, sizes)
         inputs = roi, scales, call.b.const([room(size) for size in wanted.values()], I64)
     else:
-        factors = attributes.get("scales") or known(cast(Value, scales), "the scales").tolist()
+        factors = attributes.get("scales") or cast(Value, scales).known("the scales").tolist()
         pairs = zip(axes, factors, strict=True)
         wanted = {i: _scaled(call, x, i, factor) for i, factor in pairs if i in x.varying}
     changed = [axis for axis in x.varying if wanted.get(axis, x.sizes[axis]) != x.sizes[axis]]
@@ -48,7 +47,7 @@ def resize(call: Call, x: Bounded, *inputs: Value | None, **attributes: Any) -> 
 def _require_multiple(axis: int, old: Size, new: Size, sizes: Value) -> None:
     if isinstance(old, int):
         if isinstance(new, Count):
-            known(sizes, "the input 'sizes'")
+            sizes.known("the input 'sizes'")
     elif not isinstance(new, Count) or new != old * (room(new) // room(old)):
         raise NoRule(f"axis {axis} has one, and its new size is no multiple of it")
 

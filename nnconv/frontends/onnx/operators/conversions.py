@@ -8,7 +8,6 @@ from onnx import TensorProto, helper, numpy_helper
 from nnconv.errors import Refusal
 from nnconv.frontends.bounded.bounds import NOT_RANDOM
 from nnconv.frontends.onnx.registry import Flag, NodeContext, imports
-from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, held_as, type_name
 from nnconv.ir.builder import Builder
 from nnconv.ir.value import Value
@@ -40,7 +39,7 @@ def dropout(
     ctx: NodeContext,
 ) -> tuple[Value, ...]:
     drops = ratio is None or ratio.scalar() != 0
-    if drops and training_mode is not None and known(training_mode, "the training mode").item():
+    if drops and training_mode is not None and training_mode.known("the training mode").item():
         raise Refusal(NOT_RANDOM, "training mode", "export the model in evaluation mode")
     return (x, b.full(x.shape, True, bool)) if ctx.wants(1) else (x,)
 

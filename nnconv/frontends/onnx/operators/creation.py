@@ -11,13 +11,12 @@ from nnconv.frontends.onnx.registry import (
     KnownInts,
     imports,
 )
-from nnconv.frontends.onnx.remedies import NotKnown
 from nnconv.frontends.onnx.tensors import held_as
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import boxes, indexing
 from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I64, Array
-from nnconv.ir.value import Value
+from nnconv.ir.value import NotKnown, Value
 
 
 @imports("Constant")

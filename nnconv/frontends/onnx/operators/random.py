@@ -8,19 +8,19 @@ from nnconv.frontends.bounded.bounds import DRAWN, NOT_RANDOM
 from nnconv.frontends.bounded.counts import Size
 from nnconv.frontends.bounded.tensor import Bounded
 from nnconv.frontends.onnx.registry import Ints, NodeContext, imports
-from nnconv.frontends.onnx.remedies import feeding
 from nnconv.frontends.onnx.tensors import held_as
 from nnconv.ir.builder import Builder
 from nnconv.ir.recorder import check_size
 from nnconv.ir.types import computed_as
 from nnconv.ir.value import Value
+from nnconv.remedies import cut_after
 
 _LIMIT = f"refused, because {NOT_RANDOM}; feed its result with `inputs`"
 
 
 def _stand_in(b: Builder, shape: Ints, dtype: Any, ctx: NodeContext) -> tuple[Value, ...]:
     check_size(tuple(shape))
-    refusal = Refusal(NOT_RANDOM, remedy=feeding(ctx.node.outputs))
+    refusal = Refusal(NOT_RANDOM, remedy=cut_after(ctx.node.outputs))
     return b.block(refusal, results=[(tuple(shape), computed_as(dtype))])
 
 

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from nnconv.frontends.onnx.registry import Ints, Known, imports
-from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing, math
 from nnconv.ir.formulas.limits import check_unrolling, require_exact
@@ -52,7 +51,7 @@ def _imports_roi_align(since: int, default: Literal["half_pixel", "output_half_p
         if mode == "avg":
             return _adaptive_averages(b, x, batch_indices, starts, spans, size)
         counts = np.ceil(
-            known(spans, "in mode max with no sampling_ratio, the boxes") / np.array(size, F32)
+            spans.known("in mode max with no sampling_ratio, the boxes") / np.array(size, F32)
         )
         check_unrolling(len(counts), "boxes")
         parts = [

@@ -10,7 +10,6 @@ import numpy as np
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.operators.codes import on_codes
 from nnconv.frontends.onnx.registry import Flag, Floats, Ints, Known, KnownInts, imports
-from nnconv.frontends.onnx.remedies import known
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import resampling
 from nnconv.ir.recorder import check_constant_size, check_size
@@ -139,7 +138,7 @@ def resize(
     stretches = _stretches(
         x,
         [x.axis(axis) for axis in axes or range(x.rank)],
-        known(roi, "the region to crop").tolist() if crops and roi is not None else (),
+        roi.known("the region to crop").tolist() if crops and roi is not None else (),
         () if scales is None else np.ravel(scales).tolist(),
         sizes or (),
         keep_aspect_ratio_policy,

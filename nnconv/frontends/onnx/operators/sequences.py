@@ -4,7 +4,6 @@ from typing import Any
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.registry import Flag, Known, KnownInt, imports
-from nnconv.frontends.onnx.remedies import known
 from nnconv.frontends.onnx.walker import Body
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import indexing
@@ -40,7 +39,7 @@ def sequence_length(b: Builder, sequence: Tensors) -> Value:
 def sequence_at(b: Builder, sequence: Tensors, position: Value) -> Value:
     if position.const is None and len({x.shape for x in _listed(sequence)}) == 1:
         return indexing.gather(b, b.stack(sequence), position.reshape())
-    return _listed(sequence)[known(position, "the position").item()]
+    return _listed(sequence)[position.known("the position").item()]
 
 
 @imports("SequenceInsert")

@@ -6,11 +6,10 @@ import numpy as np
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.registry import MICROSOFT, Flag, Ints, KnownInts, NodeContext, imports
-from nnconv.frontends.onnx.remedies import NotKnown
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import boxes, indexing
 from nnconv.ir.recorder import check_constant_size
-from nnconv.ir.value import Value
+from nnconv.ir.value import NotKnown, Value
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
