@@ -13,6 +13,7 @@ from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 from nnconv.lowering.constants import constant
 from nnconv.lowering.emitter import Emitter
+from nnconv.lowering.expansions.masks import inputs_compared_by_arithmetic
 from nnconv.lowering.hidden import with_hidden_ports, with_operands_only
 from nnconv.lowering.ports import input_port, output_port
 from nnconv.lowering.precision import NodeTest, Precision, never
@@ -22,6 +23,8 @@ from nnconv.lowering.target import FLOAT, Target
 from nnconv.program.model import Notice, Program, Provenance, State
 from nnconv.spec.graph import Model, OperandType
 from nnconv.spec.graph_rules import check_graph
+
+_FINITE = 2**62  # the bounds of a step are integers, and NaN lies within none
 
 
 def emit(
@@ -53,10 +56,11 @@ def emit(
     bounds = input_bounds(graph, storage.limits, diagnostics, can_check=True)
     if diagnostics.blockers:
         raise UnsupportedError(diagnostics.blockers)
-    inputs = []
+    inputs, finite = [], inputs_compared_by_arithmetic(graph) if target.drivers else set()
     for terminal, index in zip(graph.inputs, entries, strict=True):
         bound = bounds.get(terminal.value)
-        inputs.append(input_port(terminal, operands[index].type, bound))
+        checked = _FINITE if terminal.value in finite else bound
+        inputs.append(input_port(terminal, operands[index].type, checked))
         if bound is not None:
             text = f"input {terminal.name!r} is held to ±{bound:,}, so that integers stay exact"
             diagnostics.notice("integer", text)

@@ -185,6 +185,19 @@ def test_a_test_for_nan_is_refused_where_arithmetic_would_miss_it():
         nnconv.convert(model, driver="armnn")
 
 
+def test_nan_is_an_error_where_arithmetic_compares_it():
+    text, inputs, constants = CASES["threshold"]
+    program = whole(text, inputs, "armnn", constants)
+    with open_session(program) as session, pytest.raises(nnconv.InputError, match="nan"):
+        session.run({"x": np.float32([1, 2, np.nan, 4, 5, 6])})
+
+
+def test_bools_that_are_only_outputs_need_no_arithmetic():
+    x = np.float32([np.nan, 1, -1, np.inf])
+    program = whole("c = Less(x, k) y = Not(c)", {"x": x}, "armnn", {"k": 0.0})
+    assert operations(program) == "LESS LOGICAL_NOT"
+
+
 class TestWithNoDriver:
     def test_no_operation_names_a_constant_twice(self):
         model = onnx_model("y = Conv(x, w)", {"x": IMAGE}, {"w": f32(2, 4, 1, 1)})

@@ -1,12 +1,13 @@
 """Bools as the floats 0 and 1, for a driver that lacks some of the operations on BOOL8."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.axes import unbroadcast
-from nnconv.ir.graph import OpDef
+from nnconv.ir.graph import Graph, OpDef
 from nnconv.ir.types import BOOL, F32, I32, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
@@ -21,8 +22,12 @@ _MIRRORED = {
     ops.greater_equal: ops.less_equal,
 }
 _NEGATED = {ops.equal: ops.not_equal, ops.not_equal: ops.equal}
+_MOST_FOLLOWED = 64
 _TO_ONE = (2.0**100, 2.0**60)  # together they take the smallest float32 past 1
-_UNORDERED = "the driver lacks comparisons or SELECT, so arithmetic compares, and misjudges NaN"
+_UNORDERED = (
+    "the driver lacks SELECT or a comparison, so arithmetic compares: an input that leads there "
+    "must be finite, and a NaN that the model itself makes is misjudged"
+)
 
 
 def _mask(b: Legalizer, x: Value) -> Value:
@@ -69,13 +74,37 @@ def _as_arithmetic(op: OpDef, b: Legalizer, *inputs: Value, **attrs: Shape) -> V
     if not b.target.on_cpu.has(Op.SELECT):
         return None
     is_comparison = op in _MIRRORED or op in _NEGATED
-    mask = _compared(op, b, *inputs) if is_comparison else _combined(op, b, *inputs, **attrs)
+    with b.spelling_out(op) if inputs[0].is_float else nullcontext():
+        mask = _compared(op, b, *inputs) if is_comparison else _combined(op, b, *inputs, **attrs)
     return None if mask is None else b.cast(mask, BOOL, fits=True)
 
 
 def _without_select(op: OpDef, b: Legalizer, *inputs: Value, **attrs: Shape) -> Value | None:
-    """Only SELECT turns BOOL8 into numbers, so without it no BOOL8 may be made."""
-    return None if b.target.has(Op.SELECT) else _as_arithmetic(op, b, *inputs, **attrs)
+    """Only SELECT turns BOOL8 into numbers, so without it BOOL8 serves for outputs alone."""
+    if b.target.has(Op.SELECT) or (b.node.op is op and _only_leaves(b.graph, b.node.output)):
+        return None
+    return _as_arithmetic(op, b, *inputs, **attrs)
+
+
+def _only_leaves(graph: Graph, bools: Value) -> bool:
+    """Whether nothing but more logic stands between these and the model's outputs."""
+    pending = [bools]
+    for value in pending:
+        for reader in graph.readers(value):
+            if reader.op not in _LOGIC[:3] or len(pending) > _MOST_FOLLOWED:
+                return False
+            pending.append(reader.output)
+    return True
+
+
+def inputs_compared_by_arithmetic(graph: Graph) -> set[Value]:
+    """Those that must not hold NaN, which stands for a missing number in tables of data."""
+    compared: set[Value] = set()
+    for node in reversed(graph.nodes):
+        is_comparison = node.part_of in _MIRRORED or node.part_of in _NEGATED
+        if is_comparison or (not node.op.is_layer and not compared.isdisjoint(node.outputs)):
+            compared.update(x for x in node.inputs if x.is_float)
+    return compared.intersection(terminal.value for terminal in graph.inputs)
 
 
 def _by_its_twin(op: OpDef, b: Legalizer, x: Value, y: Value) -> Value | None:
