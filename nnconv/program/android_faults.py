@@ -8,8 +8,8 @@ from nnconv.spec.faults import faults_in
 def android_faults(program: Contents) -> list[str]:
     """A sentence for each operation and fault."""
     try:
-        if all(check_model(e.model) <= program.feature_level for e in program.entries.values()):
-            return []
+        for entry in program.entries.values():
+            check_model(entry.model)
     except Violation:
         return []  # a runtime says what is wrong with an invalid model
     found = (

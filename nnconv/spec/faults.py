@@ -1,10 +1,11 @@
-"""Calls that NNAPI allows, and that the CPU code of an old Android gets wrong.
+"""Calls that NNAPI allows, and that the CPU code of some Android gets wrong.
 
 Any phone may run any operation on its CPU, so a program for an API level avoids the faults of that
 level and of all later ones. Each row names the place in `nn/common` of Android's source.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 from nnconv.spec.enums import FeatureLevel, Op
@@ -12,11 +13,13 @@ from nnconv.spec.graph import Model, Operand, OperandType
 from nnconv.spec.operations.common import F16, F32, FL1, FL2, FL3, FL4, PER_CHANNEL, U8
 from nnconv.spec.overloads import form_of
 from nnconv.spec.rows import Arguments
+from nnconv.spec.windows import as_nhwc
 
 SMALLEST_MULTIPLIER = 2.0**-31
 """Of the ratios of scales that every Android can apply in fixed point."""
 
-_VERSIONS = {FL1: "8.1", FL2: "9", FL3: "10", FL4: "11"}
+_NEWEST = max(FeatureLevel)
+_VERSIONS = {FL1: "8.1", FL2: "9", FL3: "10", FL4: "11", _NEWEST: "13"}
 _INT16 = range(-(2**15), 2**15)
 
 
@@ -30,7 +33,8 @@ class Fault(NamedTuple):
 
     @property
     def mended_level(self) -> FeatureLevel:
-        return FeatureLevel(self.last_level + 1)
+        """The newest level, if none mends it."""
+        return next((level for level in FeatureLevel if level > self.last_level), _NEWEST)
 
     @property
     def versions(self) -> str:
@@ -92,7 +96,23 @@ def _exceeds_int16(a: Arguments) -> bool:
     return any(index not in _INT16 for index in indices)
 
 
+def _window_bytes(a: Arguments) -> int:
+    """Of the copy of each output pixel's window. Float16 is widened, and per-channel needs none."""
+    if a.filter.code == PER_CHANNEL:
+        return 0
+    cells = prod(as_nhwc(a.output.shape, a.nchw)[:3]) * prod(a.filter.shape[1:])
+    return cells * (4 if _is_float(a) else 1)
+
+
 FAULTS = (
+    # Conv2D.cpp, im2colByteSize. Android 8.1 crashes, and later ones give an error.
+    Fault(
+        (Op.CONV_2D,),
+        FL1,
+        _NEWEST,
+        "fails when its windows add up to 2 GiB",
+        lambda a: _window_bytes(a) >= 2**31 - 1,
+    ),
     # BidirectionalSequenceLSTM.cpp, Eval: a crash if they are mapped, wrong values otherwise.
     Fault((Op.BIDIRECTIONAL_SEQUENCE_LSTM,), FL3, FL3, "writes into its state inputs", _always),
     _tiny_multiplier(_sum_multiplier, Op.ADD, Op.SUB),

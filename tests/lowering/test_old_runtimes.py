@@ -189,10 +189,11 @@ def test_android_9_pads_at_rank_4(level, rank):
     assert [call[0].type.rank for call in inputs_of(program, Op.PAD)] == [rank]
 
 
-def test_android_9_keeps_an_axis_in_a_mean_of_everything():
-    text = "m = ReduceMean<keepdims=0>(x) y = Add(m, x)"
-    ((_, _, keep_dims),) = inputs_of(from_onnx(text, 28, {"x": f32(2, 3)}), Op.MEAN)
-    assert keep_dims.value
+@pytest.mark.parametrize(("level", "keeps"), [(28, 1), (29, 0)])
+def test_android_9_keeps_the_axes_in_a_mean_of_everything(level, keeps):
+    text = "m = ReduceMean(x) k = Reshape(m, s) y = Concat<axis=0>(k, v)"
+    program = from_onnx(text, level, {"x": f32(2, 3), "v": f32(2)}, {"s": [1]})
+    assert [call[2].value for call in inputs_of(program, Op.MEAN)] == [keeps]
 
 
 def test_android_9_gets_no_8_bit_mean():
@@ -225,3 +226,27 @@ def test_android_8_gets_no_output_that_is_also_read(level, count):
     read = {index for operation in model.operations for index in operation.inputs}
     assert len(model.operations) == count and read.isdisjoint(model.outputs) == (level == 27)
     assert program.api_level == level
+
+
+@pytest.mark.parametrize("level", [28, 33])
+def test_the_windows_of_a_convolution_stay_below_2_gib(level):
+    frame = np.broadcast_to(np.float32(0), (1, 64, 1080, 1920))
+    model = onnx_model("y = Conv<pads=[1,1,1,1]>(x, w)", {"x": frame}, {"w": f32(3, 64, 3, 3)})
+    program = nnconv.convert(model, api_level=level)
+    assert [call[0].type.shape[1] for call in inputs_of(program, Op.CONV_2D)] == [
+        271,
+        272,
+        272,
+        271,
+    ]
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    ["pads=[1,1,1,1]", "pads=[2,0,1,1], strides=[2,1]", "pads=[0,0,3,0], dilations=[2,2]"],
+)
+def test_strips_of_rows_give_the_whole_convolution(monkeypatch, attributes):
+    monkeypatch.setattr("nnconv.spec.faults._window_bytes", lambda a: a.output.shape[1] << 29)
+    constants = {"w": f32(3, 2, 3, 3), "b": f32(3)}
+    program = from_onnx(f"y = Conv<{attributes}>(x, w, b)", 29, {"x": f32(2, 2, 11, 6)}, constants)
+    assert len(inputs_of(program, Op.CONV_2D)) > 1

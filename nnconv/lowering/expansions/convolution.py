@@ -18,6 +18,7 @@ from nnconv.lowering.expansions.registry import expands, normalizes
 
 _NONE = (0, 0)
 _MOST_TAPS = 64
+_STRIPS = (2, 4, 8, 16, 32, 64)
 
 
 @expands(ops.conv)
@@ -72,6 +73,29 @@ def with_a_wider_filter(
     if dilations == (1, 1):
         return None
     return b.conv(x, with_holes(b, weights, dilations), bias, **attrs)
+
+
+@expands(ops.conv)
+def in_strips(
+    b: Legalizer, x: Value, weights: Value, bias: Value, *, pads: ImagePads, **attrs: Any
+) -> Value | None:
+    """An image that is too large is cut into strips of rows, which overlap by the filter."""
+    height, stride = x.shape[1], attrs["strides"][0]
+    extent = dilated(weights.shape[1:3], attrs["dilations"])[0]
+    rows = (height + sum(pads[0]) - extent) // stride + 1
+
+    def strip(start: int, count: int) -> Value:
+        top = start * stride - pads[0][0]
+        bottom = top + (min(count, rows - start) - 1) * stride + extent
+        edges = (max(-top, 0), max(bottom - height, 0))
+        return b.conv(x[:, max(top, 0) : bottom], weights, bias, pads=(edges, pads[1]), **attrs)
+
+    for count in [-(-rows // parts) for parts in _STRIPS if parts <= rows]:
+        tall = max((count - 1) * stride + extent - sum(pads[0]), 1)
+        sample = b.input((x.shape[0], tall, *x.shape[2:]), x.dtype, x.quant)
+        if b.takes(ops.conv, sample, weights, bias, pads=pads, **attrs):
+            return b.concat([strip(start, count) for start in range(0, rows, count)], axis=1)
+    return None
 
 
 @expands(ops.conv)
