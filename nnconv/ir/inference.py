@@ -7,7 +7,18 @@ from typing import Any
 from nnconv.errors import ModelError
 from nnconv.ir.axes import dilated
 from nnconv.ir.graph import Graph, Result
-from nnconv.ir.types import BOOL, F32, I32, DType, ImagePads, Pair, Quant, Shape, broadcast_shapes
+from nnconv.ir.types import (
+    BOOL,
+    F32,
+    I32,
+    DType,
+    ImagePads,
+    Pair,
+    Quant,
+    Shape,
+    broadcast_shapes,
+    is_permutation,
+)
 from nnconv.ir.value import Value
 
 
@@ -47,7 +58,7 @@ def reshape(x: Value, shape: Shape) -> Result:
 
 
 def transpose(x: Value, axes: Shape) -> Result:
-    _require(sorted(axes) == list(range(x.rank)), "{} is no permutation for {}", axes, x.shape)
+    _require(is_permutation(axes, x.rank), "{} is no permutation for {}", axes, x.shape)
     return tuple([x.shape[axis] for axis in axes]), x.dtype
 
 

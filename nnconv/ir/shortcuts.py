@@ -1,6 +1,7 @@
 """Identities that the builder applies as nodes are made. Each gives a value, or None to decline."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import inf, prod
 from typing import Any
 
@@ -18,6 +19,7 @@ from nnconv.ir.types import (
     broadcast_shapes,
     broadcasts,
     chained,
+    is_permutation,
 )
 from nnconv.ir.value import Value
 
@@ -30,15 +32,19 @@ def _reshape(b: Recorder, x: Value, shape: Shape) -> Value | None:
     return None
 
 
-def _transpose(b: Recorder, x: Value, axes: Shape) -> Value | None:
-    sizes = x.shape
-    if sorted(axes) != list(range(x.rank)):
+@lru_cache(maxsize=256)
+def _as_reshape(sizes: Shape, axes: Shape) -> Shape | None:
+    """The new shape, if the transpose moves only axes of size 1."""
+    if not is_permutation(axes, len(sizes)):
         return None  # the op reports it
     moved = [axis for axis in axes if sizes[axis] != 1]
-    if moved == sorted(moved):
-        shape = tuple([sizes[axis] for axis in axes])
-        return x if shape == sizes else b.apply(ops.reshape, x, shape=shape)
-    if node := x.made_by(ops.transpose):
+    return tuple([sizes[axis] for axis in axes]) if moved == sorted(moved) else None
+
+
+def _transpose(b: Recorder, x: Value, axes: Shape) -> Value | None:
+    if (shape := _as_reshape(x.shape, axes)) is not None:
+        return x if shape == x.shape else b.apply(ops.reshape, x, shape=shape)
+    if (node := x.made_by(ops.transpose)) and is_permutation(axes, x.rank):
         return b.apply(ops.transpose, node.inputs[0], axes=chained(node.attrs["axes"], axes))
     return None
 

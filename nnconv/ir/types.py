@@ -1,6 +1,7 @@
 """Element types, quantization grids, and the limits on sizes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,6 +135,11 @@ def broadcasts(small: Shape, large: Sequence[int]) -> bool:
 def with_rank(shape: Shape, rank: int) -> Shape:
     """The shape with leading axes of size 1 added."""
     return (1,) * (rank - len(shape)) + shape
+
+
+@lru_cache(maxsize=256)
+def is_permutation(axes: Shape, rank: int) -> bool:
+    return sorted(axes) == list(range(rank))
 
 
 def chained(first: Sequence[int], second: Sequence[int]) -> tuple[int, ...]:

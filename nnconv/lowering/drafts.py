@@ -1,7 +1,6 @@
 """Ask the target about a node that is not yet in a graph, by the calls that would be written."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -36,11 +35,22 @@ class Draft:
         self.op, self.inputs, self.attrs = op, inputs, attrs
         self.results, self.unused = results, unused
 
-    @cached_property
+    @property
     def key(self) -> object:
         """Equal for drafts that get the same calls."""
         kinds = [
             (x.shape, x.dtype, x.quant) if x.const is None else x.key or x for x in self.inputs
+        ]
+        return self.op, self.unused, *kinds, *self.attrs.items()
+
+    @property
+    def float_key(self) -> object:
+        """The same for calls in float, where the values of weights do not count."""
+        kinds = [
+            (x.shape, x.dtype, x.quant, x.const is None)
+            if x.const is None or (x.is_float and x.size > 1)
+            else x.key or x
+            for x in self.inputs
         ]
         return self.op, self.unused, *kinds, *self.attrs.items()
 

@@ -26,10 +26,11 @@ _RULES: dict[OpDef, tuple[Rule, ...]] = {
     ops.dense: (affine.absorb_input,),
     ops.concat: (reshapes.concat_before_reshape, reshapes.flatten_concat),
 }
+_STARTS = {*_RULES, ops.reshape, ops.if_, ops.while_}
 
 
 def fuse(graph: Graph) -> Graph:
-    return _Fuser(graph).run()
+    return graph if graph.ops.isdisjoint(_STARTS) else _Fuser(graph).run()
 
 
 class _Fuser(Rewriter):

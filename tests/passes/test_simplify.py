@@ -100,7 +100,13 @@ test_folding_into_layers = table(
         "a = MatMul(x, d) y = Add(a, b)", {27: "FULLY_CONNECTED"}, {"d": f32(8, 4), **NORM}, x=IMAGE
     ),
     # The convolution's own result is wanted too.
-    case("a = Conv(x, w) y = Mul(a, six)", {27: "CONV_2D MUL"}, W | GATE, outputs="y a", x=IMAGE),
+    case(
+        "a = Conv(x, w) y = Mul(a, six)",
+        {27: "CONV_2D MUL RESHAPE", 29: "CONV_2D MUL"},
+        W | GATE,
+        outputs="y a",
+        x=IMAGE,
+    ),
     # Adding and subtracting this rounds; inside the bias it would do nothing.
     case(
         "a = MatMul(x, d) u = Add(a, big) y = Sub(u, big)",

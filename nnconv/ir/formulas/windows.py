@@ -114,9 +114,10 @@ def conv(
     dilations: Sizes | None = None,
 ) -> Value:
     """Weights are [filters, *window, channels / groups]. A negative pad crops."""
-    x = b.pad(x, [(0, 0), *[(min(lo, 0), min(hi, 0)) for lo, hi in pads], (0, 0)])
-    added = [(max(lo, 0), max(hi, 0)) for lo, hi in pads]
-    return _conv(b, x, weights, bias, slides(x, weights.shape[1:-1], strides, added, dilations))
+    if any(lo < 0 or hi < 0 for lo, hi in pads):
+        x = b.pad(x, [(0, 0), *[(min(lo, 0), min(hi, 0)) for lo, hi in pads], (0, 0)])
+        pads = [(max(lo, 0), max(hi, 0)) for lo, hi in pads]
+    return _conv(b, x, weights, bias, slides(x, weights.shape[1:-1], strides, pads, dilations))
 
 
 def _conv(b: Builder, x: Value, weights: Value, bias: Value | None, axes: list[Slide]) -> Value:

@@ -192,7 +192,7 @@ class Legalizer(Builder):
     def _objection(
         self, draft: Draft, target: Target, in_8_bits: bool, result: Quant | None = None
     ) -> Violation | None:
-        key = draft.key, target is self.target, in_8_bits, result
+        key = draft.key if in_8_bits else draft.float_key, target is self.target, in_8_bits, result
         if key not in self._objections:
             self._objections[key] = objection(draft, target, in_8_bits, result)
         return self._objections[key]
