@@ -53,6 +53,7 @@ def test_labels_and_probabilities_are_scikit_learns(name):
     np.testing.assert_array_equal(predicted, estimator.predict(rows))
     if hasattr(estimator, "predict_proba"):
         np.testing.assert_allclose(scores, estimator.predict_proba(rows), atol=1e-5)
+    assert any("tied vote" in notice.text for notice in program.notices) == ("ties" in name)
     if "ties" not in name:
         report = nnconv.verify(model, program, {"X": rows}, by_layer=True)
         assert report.ok, str(report)

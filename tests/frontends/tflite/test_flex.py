@@ -213,7 +213,8 @@ def test_suppression_keeps_the_best_boxes_of_each_class(sets):
 def test_a_twins_size_may_depend_on_the_data():
     model = Model()
     places = flex(model, "Where", model.input(X > 0), out=result(np.int64))
-    model.output(flex(model, "AddV2", flex(model, "GatherNd", X, places), np.float32(1)))
+    total = flex(model, "AddV2", flex(model, "GatherNd", X, places), np.float32(1))
+    model.output(flex(model, "Identity", total))
     assert_close(run(model)[1], [X[X > 0] + 1])
 
 

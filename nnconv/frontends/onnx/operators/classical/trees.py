@@ -40,6 +40,10 @@ _TWO_CLASSES = (
     "with none"
 )
 _LABEL_BY_SIGN = "as in onnxruntime, the label is 1 if the second score is positive, and else 0"
+_TIES = (
+    "a tied vote goes to the first class, as in scikit-learn; onnxruntime's rounding gives it to "
+    "the second, so verify fails on such a row"
+)
 _SUMMED_BITS = 23  # one short of what float32 holds, to leave room for rounding each term
 imports_trees = partial(imports, domain=MACHINE_LEARNING, limits=DEPTH_LIMIT)
 
@@ -132,6 +136,13 @@ def _target_of_each_tree(forest: Forest, votes: Votes) -> Array | None:
     return owners[forest.roots] if (owners[branches] == owners[forest.if_false]).all() else None
 
 
+def _ties_round_up(forest: Forest, votes: Votes) -> bool:
+    """Whether half of a forest's whole votes, added one by one in float32, exceed a half."""
+    trees = forest.roots.size
+    half = np.full(trees // 2, votes.weights.max(initial=0), F32)
+    return trees % 2 == 0 and 0.5 < np.cumsum(half)[-1] < 0.5 + trees * np.finfo(F32).eps
+
+
 def _with_base(scores: Value, base: Array) -> Value:
     if base.size not in (0, scores.shape[1]):
         raise ModelError(f"it has {base.size} base values for {scores.shape[1]} targets")
@@ -172,6 +183,8 @@ def tree_ensemble_classifier(
     if len(labels) == 2 and not votes.targets.any() and base.size < 2:
         # Of two classes, exporters score only the second, and call it class 0.
         score = _with_base(_scores(b, x, forest, votes, 1, "SUM", ctx, are_shares), base)
+        if are_shares and not base.size and _ties_round_up(forest, votes):
+            b.notice("metadata", _TIES)
         pair = both_classes(b, score, post_transform, are_shares)
         return either_label(b, score > threshold, labels), pair
     scores = _scores(b, x, forest, votes, len(labels), "SUM", ctx, are_shares)

@@ -22,14 +22,18 @@ _AXES, _SHAPE, _BAND = "the axes", "the target shape", "the band"
     "CheckNumerics",
     "EnsureShape",
     "Identity",
-    "IdentityN",
     "PreventGradient",
     "Snapshot",
     "StopGradient",
     ignores=["message"],
     takes_complex=True,
 )
-def identity(b: Builder, *values: Any) -> list[Any]:
+def identity(b: Builder, x: Any) -> Any:
+    return x
+
+
+@flex("IdentityN", takes_complex=True)
+def identities(b: Builder, *values: Any) -> list[Any]:
     return list(values)
 
 
