@@ -1,4 +1,4 @@
-"""Operators that work cell by cell, so that padding only ever meets padding."""
+"""Operators that work cell by cell or row by row, so that padding only ever meets padding."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -8,8 +8,8 @@ from nnconv.errors import ModelError
 from nnconv.frontends.bounded import counts
 from nnconv.frontends.bounded.bounds import Bounds
 from nnconv.frontends.bounded.counts import Count, Size, room
-from nnconv.frontends.bounded.rules import Call
-from nnconv.frontends.bounded.tensor import Bounded, bounded, cells, fit, pick
+from nnconv.frontends.bounded.rules import Call, require_fixed_axes
+from nnconv.frontends.bounded.tensor import Bounded, bounded, cells, filled, fit, pick
 from nnconv.ir.types import I64
 from nnconv.ir.value import Value
 
@@ -63,3 +63,11 @@ def cell_by_cell(call: Call, x: Bounded, *_: Value | None, **__: Any) -> Any:
     """The rule of an operator whose results have the shape of its first input."""
     results = call.plain(x.data)
     return [Bounded(y, x.sizes) for y in (results if isinstance(results, tuple) else [results])]
+
+
+def row_by_row(call: Call, x: Bounded, *_: Value | None, **__: Any) -> Any:
+    """The rule of an operator that treats each item of a batch by itself."""
+    require_fixed_axes(x, range(x.rank > 1, x.rank))
+    results = call.plain(filled(call.b, x, 0))
+    made = results if isinstance(results, tuple) else [results]
+    return [Bounded(y, (x.sizes[0], *y.shape[1:])) for y in made]

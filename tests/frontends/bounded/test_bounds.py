@@ -176,6 +176,22 @@ def test_older_levels_lack_the_operations(level):
     check(model, inputs, level, Refused("API level 29"))
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "DepthToSpace<blocksize=2>(m)",
+        "GroupNormalization<num_groups=2>(m, gain, gain)",
+        "LRN<size=3>(m)",
+        "BatchNormalization(m, gain, gain, gain, gain)",
+        "MaxPool<kernel_shape=[1, 2], strides=[1, 2], ceil_mode=1>(m)",
+    ],
+)
+def test_a_count_of_images(node):
+    text = f"u = Unsqueeze(p, axes) m = Mul(u, w) y = {node}"
+    tensors = {"axes": [1, 2], "w": weights(4, 2, 1), "gain": weights(4, low=0.5)}
+    at_each_count(text, (1, 5, 8), opset=21, **tensors)
+
+
 def test_older_opsets_give_sizes_as_attributes():
     text = """u = Unsqueeze<axes=[0]>(p) s = Slice<starts=[1], ends=[9], axes=[1]>(u)
         q = Pad<pads=[0, 1, 0, 0, 1, 0], value=2.0>(s) m = Softmax(q) t, i = TopK<k=2, axis=1>(m)

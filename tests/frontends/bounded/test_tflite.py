@@ -98,10 +98,21 @@ STEPS = {
     "scatter": lambda m, x: m.op(
         "SCATTER_ND", m.op("CAST", m.op("ABS", x), out=INT), m.op("SUM", x, i32(1)), i32(2, 2, 2)
     ),
+    "resize": lambda m, x: m.op("RESIZE_BILINEAR", m.op("RESHAPE", x, i32(-1, 1, 3, 1)), i32(2, 5)),
     "suppress": suppressed,
 }
 # LiteRT rejects an empty input of these, or leaves their result unset.
-NEVER_EMPTY = {"argmax", "unpack", "split", "mirror", "conv", "average", "largest", "product"}
+NEVER_EMPTY = {
+    "argmax",
+    "resize",
+    "unpack",
+    "split",
+    "mirror",
+    "conv",
+    "average",
+    "largest",
+    "product",
+}
 
 
 @pytest.mark.parametrize("name", STEPS)

@@ -1,8 +1,8 @@
-"""Operators that work cell by cell."""
+"""Operators that work cell by cell, or on each item of a batch."""
 
 from typing import Any
 
-from nnconv.frontends.bounded.broadcasting import cell_by_cell, elementwise
+from nnconv.frontends.bounded.broadcasting import cell_by_cell, elementwise, row_by_row
 from nnconv.frontends.bounded.rules import EVERY, Call, NoRule, handed_over, require_fixed_axes
 from nnconv.frontends.bounded.tensor import Bounded, filled
 from nnconv.frontends.onnx.bounded.registry import rule
@@ -19,7 +19,11 @@ _BROADCASTING = """
     LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor com.microsoft.BiasGelu
     com.microsoft.FastGelu
 """
+_BY_ROW = """
+    DepthToSpace GroupNormalization LRN QLinearConv SpaceToDepth com.microsoft.FusedConv
+"""
 rule(*_UNARY.split())(cell_by_cell)
+rule(*_BY_ROW.split())(row_by_row)
 rule("Identity", "Compress", "NonMaxSuppression", padded=(0, 1))(handed_over)
 rule("NonZero", "Unique", "RandomNormalLike", "RandomUniformLike")(handed_over)
 

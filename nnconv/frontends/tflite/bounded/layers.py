@@ -6,6 +6,7 @@ from typing import Any
 from tflite import Padding
 
 from nnconv.frontends.bounded import layers, reshaping
+from nnconv.frontends.bounded.broadcasting import row_by_row
 from nnconv.frontends.bounded.layers import Windows, swapped
 from nnconv.frontends.bounded.rules import Call, require_fixed_axes
 from nnconv.frontends.bounded.tensor import Bounded
@@ -13,6 +14,12 @@ from nnconv.frontends.tflite.bounded.registry import rule
 from nnconv.frontends.tflite.operators.common import fused, pads_for
 from nnconv.ir.formulas.windows import Slide
 from nnconv.ir.value import Value
+
+_BY_ROW = """
+    DEPTH_TO_SPACE LOCAL_RESPONSE_NORMALIZATION RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+    SPACE_TO_DEPTH
+"""
+rule(*_BY_ROW.split())(row_by_row)
 
 
 @rule("FULLY_CONNECTED")
