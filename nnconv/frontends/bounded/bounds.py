@@ -16,12 +16,10 @@ from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas.limits import MAX_COMPUTED_INDEX
 from nnconv.ir.graph import Terminal
-from nnconv.ir.types import F32, I32, I64, DType
+from nnconv.ir.types import I32, I64, DType
 from nnconv.ir.value import Value
 
-NOT_RANDOM = "only normal and uniform noise is drawn"
-DRAWN = "random numbers are a hidden input, which the session fills from its seed"
-_ON_DEVICE = "within control flow that runs on the device"
+ON_DEVICE = "within control flow that runs on the device"
 
 
 class NeedsBound(Refusal):
@@ -46,7 +44,7 @@ class Bounds:
     """The sizes of one graph. `results` names the outputs of the node that is being imported."""
 
     def __init__(self, b: Builder, given: GivenBounds, is_outermost: bool = True) -> None:
-        self.b, self.given, self._is_outermost = b, given, is_outermost
+        self.b, self.given, self.is_outermost = b, given, is_outermost
         self.unknowns = Unknowns(b)
         self.tracer = Tracer(self.unknowns)
         self.results: Sequence[str] = ()
@@ -103,7 +101,7 @@ class Bounds:
         if low >= 0 and high <= limit:
             return size
         most = max(int(limit), 0)
-        self.check(name, size, most, is_needed=high > limit)
+        self.check(name, size, most)
         if self._is_reached.const is not None and self.unknowns.narrow(size, 0, most):
             return size
         return counts.minimum(counts.maximum(size, 0), most)
@@ -116,16 +114,16 @@ class Bounds:
             if first != name and most < inf:
                 self.given.imply(first, int(most) * factor + offset)
 
-    def check(self, name: str, size: Size, bound: int, is_needed: bool = True) -> None:
+    def check(self, name: str, size: Size, bound: int) -> None:
         """Fail the run if the size is negative or above the bound."""
-        if self._is_outermost:
+        if self.is_outermost:
             self._port(name, self.b.select(self._is_reached, as_value(self.b, size), 0), bound)
-        elif is_needed:
-            raise Refusal(f"a bound cannot be checked {_ON_DEVICE}", f"that of {name!r}")
+        else:
+            raise Refusal(f"a bound cannot be checked {ON_DEVICE}", f"that of {name!r}")
 
     def require(self, condition: Value) -> None:
         """Fail the run where the source would fail, for sizes that do not suit the node."""
-        if condition.scalar() != 1 and self._is_outermost:
+        if condition.scalar() != 1 and self.is_outermost:
             holds = self.b.all(condition, keepdims=False) | ~self._is_reached
             self._port(self.tensor, holds.astype(I32) - 1, 0)
 
@@ -156,22 +154,6 @@ class Bounds:
             yield
         finally:
             self._is_result = before
-
-    def draw(self, sizes: Sequence[Size], is_normal: bool) -> Bounded:
-        """Random numbers, as a hidden input that is named after the current node's result."""
-        if not self._is_outermost:
-            raise Refusal(f"random numbers are not drawn {_ON_DEVICE}")
-        b, sizes = self.b, [self.admit(size) for size in sizes]
-        shape = [room(size) for size in sizes]
-        if 0 in shape:
-            return bounded(b, b.full(shape, 0), sizes)
-        name, taken = self.tensor, {port.name for port in self.noise}
-        while name in taken:  # an unrolled loop draws more than once
-            name += "'"
-        noise = b.input(shape, F32)
-        self.noise.append(Terminal(name, noise, F32, noise="normal" if is_normal else "uniform"))
-        b.notice("noise", DRAWN)
-        return bounded(b, noise, sizes)
 
     def settled(
         self, names: Sequence[str], results: Sequence[Any], inputs: Sequence[Any]

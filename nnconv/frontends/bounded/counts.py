@@ -192,28 +192,25 @@ def as_value(b: Builder, size: Size) -> Value:
 
 
 def maximum(first: Size, second: Size) -> Size:
-    gap = first - second
-    low, high = span(gap)
-    if low >= 0 or high <= 0:
-        return first if low >= 0 else second
-    assert isinstance(gap, Count)
-    ends = map(max, span(first), span(second))
-    key = "maximum", frozenset([first, second])
-    larger = gap.table.derive(key, Builder.maximum, (first, second), *ends)
-    if isinstance(larger, Count) and isinstance(second, int):
+    larger = _extreme(max, Builder.maximum, first, second)
+    if isinstance(larger, Count) and isinstance(second, int) and larger != first:
         larger.terms[0][0].floor = first
     return larger
 
 
 def minimum(first: Size, second: Size) -> Size:
+    return _extreme(min, Builder.minimum, first, second)
+
+
+def _extreme(
+    pick: Callable[[float, float], float], formula: Callable[..., Value], first: Size, second: Size
+) -> Size:
     gap = first - second
     low, high = span(gap)
-    if low >= 0 or high <= 0:
-        return second if low >= 0 else first
-    assert isinstance(gap, Count)
-    ends = map(min, span(first), span(second))
-    key = "minimum", frozenset([first, second])
-    return gap.table.derive(key, Builder.minimum, (first, second), *ends)
+    if isinstance(gap, int) or low >= 0 or high <= 0:
+        return first if (low >= 0) == (pick is max) else second
+    ends = map(pick, span(first), span(second))
+    return gap.table.derive((pick, frozenset([first, second])), formula, (first, second), *ends)
 
 
 def product(sizes: Iterable[Size]) -> Size:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import tflite
 
 from nnconv.errors import Refusal
-from nnconv.frontends.bounded.bounds import NOT_RANDOM
+from nnconv.frontends.bounded.noise import NOT_RANDOM
 from nnconv.frontends.tflite.model import EXPORT_AGAIN, FLEX, NEWER, Operator, Tensor
 from nnconv.remedies import cut_after, cut_before, with_named_cut
 

@@ -192,6 +192,29 @@ def test_a_count_of_images(node):
     at_each_count(text, (1, 5, 8), opset=21, **tensors)
 
 
+def test_a_softmax_of_nothing_but_masked_scores_is_spread_over_the_count():
+    lowest = np.full_like(X, np.finfo(np.float32).min)
+    at_each_count("y = Softmax<axis=0>(p)", x=lowest)
+
+
+def test_a_branch_on_the_device_may_hold_a_size_but_not_check_a_bound():
+    text = """y = If<then_branch = t () => (s) { p = Compress<axis=0>(x, mask) s = ReduceSum(p) },
+        else_branch = f () => (m) { m = ReduceMax(x) }>(c)"""
+    model, inputs = model_and_inputs(text, x=X, mask=mask_of(3), c=np.array(True))
+    check(model, inputs, 30)
+    check(model, inputs, 30, Refused("a bound cannot be checked"), bounds={"p": 4})
+
+
+def test_each_entry_has_its_own_counts():
+    model, _ = model_and_inputs(f"{PICKED} y = Neg(p)", x=X, mask=mask_of(3))
+    for tensor in model.graph.input:
+        tensor.type.tensor_type.shape.dim[0].dim_param = "rows"
+    program = nnconv.convert(model, dims={"rows": [4, 8]}, bounds={"y": 6})
+    for rows in (4, 8):
+        feed = {"x": X[:rows], "mask": mask_of(5)[:rows]}
+        assert_close(run(program, feed), run_source(model, feed))
+
+
 def test_older_opsets_give_sizes_as_attributes():
     text = """u = Unsqueeze<axes=[0]>(p) s = Slice<starts=[1], ends=[9], axes=[1]>(u)
         q = Pad<pads=[0, 1, 0, 0, 1, 0], value=2.0>(s) m = Softmax(q) t, i = TopK<k=2, axis=1>(m)

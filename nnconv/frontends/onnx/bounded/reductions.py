@@ -9,7 +9,7 @@ from nnconv.frontends.bounded import reductions, slicing
 from nnconv.frontends.bounded.counts import as_value
 from nnconv.frontends.bounded.reductions import extreme, reduced, with_neutral
 from nnconv.frontends.bounded.rules import Call, require_fixed_axes
-from nnconv.frontends.bounded.tensor import LOWEST, Bounded, extended, filled
+from nnconv.frontends.bounded.tensor import Bounded, extended, filled
 from nnconv.frontends.onnx.bounded.registry import Numbers, fixed, listed, rule
 from nnconv.ir.formulas.normalization import scale_and_shift
 from nnconv.ir.value import Value
@@ -72,7 +72,7 @@ def _normalized_axes(call: Call, x: Bounded, axis: int | None) -> Collection[int
 
 @rule("Softmax", "LogSoftmax")
 def softmax(call: Call, x: Bounded, *, axis: int | None = None) -> Bounded:
-    return Bounded(call.plain(filled(call.b, x, LOWEST, _normalized_axes(call, x, axis))), x.sizes)
+    return Bounded(call.plain(filled(call.b, x, -inf, _normalized_axes(call, x, axis))), x.sizes)
 
 
 @rule("Hardmax")

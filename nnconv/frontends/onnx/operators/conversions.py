@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from nnconv.errors import Refusal
-from nnconv.frontends.bounded.bounds import NOT_RANDOM
+from nnconv.frontends.bounded.noise import NOT_RANDOM
 from nnconv.frontends.onnx.registry import Flag, NodeContext, imports
 from nnconv.frontends.onnx.tensors import PLAIN_TYPES, held_as, type_name
 from nnconv.ir.builder import Builder

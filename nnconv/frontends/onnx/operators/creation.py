@@ -57,7 +57,7 @@ def eye_like(b: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> V
 
 
 @imports("Range", domain=MICROSOFT)
-@imports("Range", limits="the length must be known at conversion")
+@imports("Range")
 def range_(
     b: Builder, start: Value, limit: Value, delta: Known | None = None, *, stash_type: int = 1
 ) -> Value:

@@ -1,12 +1,10 @@
 """Random numbers. Plain noise is a hidden input; a draw that depends on the data must be fed."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from nnconv.errors import Refusal
-from nnconv.frontends.bounded.bounds import DRAWN, NOT_RANDOM
-from nnconv.frontends.bounded.counts import Size
-from nnconv.frontends.bounded.tensor import Bounded
+from nnconv.frontends.bounded.noise import DRAWN, NOT_RANDOM, draw
+from nnconv.frontends.bounded.tensor import Bounded, as_bounded
 from nnconv.frontends.onnx.registry import Ints, NodeContext, imports
 from nnconv.frontends.onnx.tensors import held_as
 from nnconv.ir.builder import Builder
@@ -24,71 +22,28 @@ def _stand_in(b: Builder, shape: Ints, dtype: Any, ctx: NodeContext) -> tuple[Va
     return b.block(refusal, results=[(tuple(shape), computed_as(dtype))])
 
 
-def _drawn(
-    sizes: Sequence[Size], ctx: NodeContext, is_normal: bool, shift: float, scale: float
-) -> Bounded:
-    noise = ctx.bounds.draw(sizes, is_normal)
-    return Bounded(noise.data * scale + shift, noise.sizes)
+def _imports_noise(op_type: str, is_normal: bool) -> None:
+    @imports(op_type, f"{op_type}Like", limits=DRAWN)
+    def noise(
+        b: Builder,
+        like: Bounded | Value | None = None,
+        *,
+        shape: Ints = (),
+        dtype: int = 1,
+        high: float = 1,
+        low: float = 0,
+        mean: float = 0,
+        scale: float = 1,
+        seed: float = 0,
+        ctx: NodeContext,
+    ) -> Bounded:
+        drawn = draw(ctx.bounds, shape if like is None else as_bounded(b, like).sizes, is_normal)
+        shift, factor = (mean, scale) if is_normal else (low, high - low)
+        return Bounded(drawn.data * factor + shift, drawn.sizes)
 
 
-def _sizes(x: Bounded | Value) -> Sequence[Size]:
-    return x.sizes if isinstance(x, Bounded) else x.shape
-
-
-@imports("RandomNormal", limits=DRAWN)
-def normal(
-    b: Builder,
-    *,
-    shape: Ints,
-    dtype: int = 1,
-    mean: float = 0,
-    scale: float = 1,
-    seed: float = 0,
-    ctx: NodeContext,
-) -> Bounded:
-    return _drawn(shape, ctx, True, mean, scale)
-
-
-@imports("RandomUniform", limits=DRAWN)
-def uniform(
-    b: Builder,
-    *,
-    shape: Ints,
-    dtype: int = 1,
-    high: float = 1,
-    low: float = 0,
-    seed: float = 0,
-    ctx: NodeContext,
-) -> Bounded:
-    return _drawn(shape, ctx, False, low, high - low)
-
-
-@imports("RandomNormalLike", limits=DRAWN)
-def normal_like(
-    b: Builder,
-    x: Bounded | Value,
-    *,
-    dtype: int = 0,
-    mean: float = 0,
-    scale: float = 1,
-    seed: float = 0,
-    ctx: NodeContext,
-) -> Bounded:
-    return _drawn(_sizes(x), ctx, True, mean, scale)
-
-
-@imports("RandomUniformLike", limits=DRAWN)
-def uniform_like(
-    b: Builder,
-    x: Bounded | Value,
-    *,
-    dtype: int = 0,
-    high: float = 1,
-    low: float = 0,
-    seed: float = 0,
-    ctx: NodeContext,
-) -> Bounded:
-    return _drawn(_sizes(x), ctx, False, low, high - low)
+_imports_noise("RandomNormal", is_normal=True)
+_imports_noise("RandomUniform", is_normal=False)
 
 
 @imports("Bernoulli", limits=_LIMIT)

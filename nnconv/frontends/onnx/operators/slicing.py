@@ -31,7 +31,7 @@ def slice_by_attributes(
 @imports(
     "Slice",
     since=10,
-    limits="a start that is not constant needs an end at a constant distance, within the tensor",
+    limits="a fixed length from a computed start lies within the tensor",
 )
 def slice_(
     b: Builder,

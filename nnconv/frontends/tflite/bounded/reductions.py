@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
-from math import nan
+from math import inf, nan
 from typing import Any
 
 from nnconv.frontends.bounded import reductions
@@ -44,5 +44,5 @@ def cumsum(call: Call, x: Bounded, axis: Value, **_: bool) -> Bounded:
 
 @rule("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION")
 def normalization(call: Call, x: Bounded, **_: Any) -> Bounded:
-    neutral = 0 if call.operator == "L2_NORMALIZATION" else LOWEST
+    neutral = 0 if call.operator == "L2_NORMALIZATION" else -inf
     return Bounded(call.plain(filled(call.b, x, neutral, [x.rank - 1])), x.sizes)

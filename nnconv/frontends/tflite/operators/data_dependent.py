@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from nnconv.errors import ModelError
 from nnconv.frontends.bounded import selection
-from nnconv.frontends.bounded.bounds import DRAWN
+from nnconv.frontends.bounded.noise import DRAWN, draw
 from nnconv.frontends.bounded.tensor import Bounded, as_bounded
 from nnconv.frontends.tflite.registry import Mode, imports
 from nnconv.ir.builder import Builder
@@ -29,9 +29,9 @@ def unique(b: Builder, x: Bounded | Value, *, scope: "Scope") -> list[Bounded]:
 
 @imports("RANDOM_STANDARD_NORMAL", limits=[DRAWN], ignores=["seed", "seed2"])
 def normal(b: Builder, shape: Value, *, scope: "Scope") -> Bounded:
-    return scope.bounds.draw(scope.bounds.sizes_in(shape), is_normal=True)
+    return draw(scope.bounds, scope.bounds.sizes_in(shape), is_normal=True)
 
 
 @imports("RANDOM_UNIFORM", limits=[DRAWN], ignores=["seed", "seed2"])
 def uniform(b: Builder, shape: Value, *, scope: "Scope") -> Bounded:
-    return scope.bounds.draw(scope.bounds.sizes_in(shape), is_normal=False)
+    return draw(scope.bounds, scope.bounds.sizes_in(shape), is_normal=False)
