@@ -77,6 +77,7 @@ class Runner:
         self._kept.close()
         if self._wants_burst:
             self._burst = create(self._api, self._kept, "Burst_create", self.compiled.handle)
+            self._burst_compute = self._api["Execution_burstCompute"]
         self._is_sound = True
 
     def _reusable(self) -> Any:
@@ -102,7 +103,7 @@ class Runner:
     def _compute(self, execution: Any) -> None:
         api = self._api
         if self._burst:
-            api["Execution_burstCompute"](execution, self._burst)
+            self._burst_compute(execution, self._burst)
         elif "Execution_compute" in api:
             api["Execution_compute"](execution)
         else:

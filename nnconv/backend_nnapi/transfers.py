@@ -2,15 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnconv.program.boundary import from_operand, size_from, to_operand, trimmed
 from nnconv.program.feeding import check_names, with_noise
 from nnconv.program.model import Port, Program
-from nnconv.program.steps import Reshape
+from nnconv.program.steps import Reshape, Shift
 from nnconv.spec.graph import Array
+
+
+class _Route(NamedTuple):
+    """`view` is the buffer as the caller's array, if the steps change no more than `sign_bit`."""
+
+    port: Port
+    buffer: Array
+    view: Array | None
+    sign_bit: Array | None
 
 
 class Transfers:
@@ -30,37 +39,43 @@ class Transfers:
             inputs = with_noise(self._entry, inputs, seed, run)
         for port in self._dropped:
             to_operand(port, inputs[port.name])
-        for port, buffer, view in self._inputs:
+        for port, buffer, view, sign_bit in self._inputs:
             value = inputs[port.name]
             is_exact = type(value) is np.ndarray and value.dtype == port.dtype
-            if view is not None and is_exact and value.shape == port.shape:
+            if view is None or not is_exact or value.shape != port.shape:
+                buffer[...] = to_operand(port, value)
+            elif sign_bit is None:
                 view[...] = value
             else:
-                buffer[...] = to_operand(port, value)
+                np.bitwise_xor(value, sign_bit, view)
 
     def fetch(self) -> dict[str, Array]:
         """The outputs, each in memory of its own."""
         sizes = [size_from(*each) for each in self._counts] if self._counts else ()
         outputs = {}
-        for port, buffer, view in self._outputs:
-            array = from_operand(port, buffer) if view is None else view
+        for port, buffer, view, sign_bit in self._outputs:
+            if view is None:
+                array = from_operand(port, buffer)
+            else:
+                array = view if sign_bit is None else np.asarray(view ^ sign_bit)
             if port.trims:
                 array = trimmed(port, array, sizes).copy()
-            elif array is view or np.may_share_memory(array, buffer):
+            elif array is view or (view is None and np.may_share_memory(array, buffer)):
                 array = array.copy()
             outputs[port.name] = array
         return outputs
 
 
-def _settled(
-    ports: Sequence[Port], buffers: Sequence[Array]
-) -> list[tuple[Port, Array, Array | None]]:
-    """With each buffer its view as the caller's array, if the steps change no byte."""
-    settled = []
+def _settled(ports: Sequence[Port], buffers: Sequence[Array]) -> list[_Route]:
+    routes = []
     for port, buffer in zip(ports, buffers, strict=True):
+        shifts = sum(isinstance(step, Shift) for step in port.steps)
         is_plain = port.shape.count(0) == 0 and all(
-            isinstance(step, Reshape) and prod(step.shape) == prod(port.shape) == buffer.size
+            isinstance(step, Shift)
+            or (isinstance(step, Reshape) and prod(step.shape) == prod(port.shape) == buffer.size)
             for step in port.steps
         )
-        settled.append((port, buffer, buffer.reshape(port.shape) if is_plain else None))
-    return settled
+        view = buffer.reshape(port.shape).view(port.dtype) if is_plain else None
+        sign_bit = np.array(128, np.uint8).view(port.dtype) if is_plain and shifts % 2 else None
+        routes.append(_Route(port, buffer, view, sign_bit))
+    return routes

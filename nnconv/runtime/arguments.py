@@ -22,7 +22,7 @@ def true_type(name: str, declared: OperandType, given: OperandType | None) -> Op
 
 
 class Argument:
-    """A `buffer` of None is an omitted argument."""
+    """A `buffer` of None is an omitted argument. `view` is the buffer in its type, if known."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Argument:
         self.name, self.type, self.buffer, self.memory = name, type_, buffer, memory
         self.shape: Shape = () if buffer is None else type_.shape
         self.sufficient = True
-        self._value: Array | None = None
+        self.view: Array | None = None
         if buffer is None:
             return
         if not buffer.nbytes and not memory:
@@ -45,19 +45,19 @@ class Argument:
             needed = type_.nbytes
             if buffer.nbytes < needed or (buffer.nbytes > needed and not may_be_padded):
                 raise bad_data(f"{name} takes {needed} bytes, not {buffer.nbytes}")
-            self._value = view_as(buffer, type_)
+            self.view = view_as(buffer, type_)
 
     @property
     def is_open(self) -> bool:
         """Whether only the computation will tell its shape."""
-        return self._value is None and self.buffer is not None
+        return self.view is None and self.buffer is not None
 
     def read(self) -> Array | None:
-        return None if self._value is None else canonical(self._value)
+        return None if self.view is None else canonical(self.view)
 
     def write(self, result: Array) -> bool:
         """Say whether the buffer was large enough. If not, it is left alone."""
-        target = self._value
+        target = self.view
         if target is None or target.shape != result.shape:
             if self.buffer is None:
                 reason = f"{self.name} is omitted, and no operation's output is optional"

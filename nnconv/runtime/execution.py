@@ -15,6 +15,10 @@ from nnconv.spec.diagnostics import ExecutionMode, ExecutionRecord
 from nnconv.spec.enums import DurationCode, ResultCode
 from nnconv.spec.graph import Array, OperandType
 
+# Looking up a member of an enum takes long beside the whole run of a tiny model.
+_FENCED = ExecutionMode.ASYNC_WITH_DEPS
+_NO_ERROR, _OP_FAILED = ResultCode.NO_ERROR, ResultCode.OP_FAILED
+
 
 class Execution:
     """Is prepared, then computes, then is complete; a reusable one may compute again."""
@@ -25,6 +29,11 @@ class Execution:
         self._arguments: dict[Side, dict[int, Argument]] = {"input": {}, "output": {}}
         self._inputs: list[Argument] = []
         self._outputs: list[Argument] = []
+        # The inputs, if they can be read where they are at every computation.
+        self._views: list[Array | None] | None = None
+        self._targets: list[tuple[int, Array]] = []
+        self._written_memories: list[Memory] = []
+        self._reads_memory = False
         self._reusable = self._padded = self._measured = self._started = False
         self._timeout_ns = 0
         self._limits = Limits(loop_timeout=DEFAULT_LOOP_TIMEOUT)
@@ -92,8 +101,9 @@ class Execution:
         if not burst.in_use.acquire(blocking=False):
             raise bad_state("the burst is in use by another execution")
         try:
-            self._begin(ExecutionMode.BURST)
-            self._run(ExecutionMode.BURST)
+            mode = ExecutionMode.BURST
+            self._begin(mode)
+            self._run(mode)
         finally:
             burst.in_use.release()
 
@@ -159,6 +169,9 @@ class Execution:
             type_ = memory.type
         argument = Argument(name, type_, buffer, memory, may_be_padded=self._padded)
         self._arguments[side][position] = argument
+        if memory and side == "output":
+            self._written_memories.append(memory)
+        self._reads_memory |= bool(memory) and side == "input"
 
     def _begin(
         self, mode: ExecutionMode, dependencies: Sequence[Event] = (), timeout_ns: int = 0
@@ -174,10 +187,12 @@ class Execution:
             if not self._outputs:
                 model = self._compilation.model
                 self._inputs = self._all_set("input", len(model.inputs))
+                if all(argument.read() is argument.view for argument in self._inputs):
+                    self._views = [argument.view for argument in self._inputs]
                 self._outputs = self._all_set("output", len(model.outputs))
-            if mode is ExecutionMode.ASYNC_WITH_DEPS:
+            if mode is _FENCED:
                 self._check_fenced(dependencies, timeout_ns)
-            else:
+            elif self._reads_memory:
                 self._check_initialized()
         except ApiError as error:
             self._end(mode, error.result_code)
@@ -206,14 +221,14 @@ class Execution:
     def _run(
         self, mode: ExecutionMode, dependencies: Sequence[Event] = (), timeout_ns: int = 0
     ) -> None:
-        result: int = ResultCode.OP_FAILED
+        result: int = _OP_FAILED
         try:
-            if mode is ExecutionMode.ASYNC_WITH_DEPS:
+            if mode is _FENCED:
                 for event in dependencies:
                     event.wait()
                 self._check_initialized()
             self._execute(timeout_ns)
-            result = ResultCode.NO_ERROR
+            result = _NO_ERROR
         except Exception as error:
             failure = as_api_error(error)
             result = failure.result_code
@@ -231,15 +246,14 @@ class Execution:
                 reason = "the timeout passed before the computation could start"
                 raise ApiError(ResultCode.MISSED_DEADLINE_PERSISTENT, reason)
             limits = Limits(deadline / 1e9, limits.loop_timeout)
-        results = self._prepared.execute([argument.read() for argument in self._inputs], limits)
+        inputs = self._views or [argument.read() for argument in self._inputs]
+        results = self._prepared.execute(inputs, limits)
         computed = time.monotonic_ns()
-        too_small = [
-            output
-            for output, result in zip(self._outputs, results, strict=True)
-            if not output.write(result)
-        ]
-        if too_small:
-            raise _too_small(too_small[0])
+        if self._targets:
+            for position, target in self._targets:
+                target[...] = results[position]
+        else:
+            self._write_checked(results)
         if self._measured:
             end = time.monotonic_ns()
             self._durations = {
@@ -249,10 +263,25 @@ class Execution:
                 DurationCode.FENCED_IN_DRIVER: end - released,
             }
 
+    def _write_checked(self, results: Sequence[Array]) -> None:
+        pairs = zip(self._outputs, results, strict=True)
+        if too_small := [output for output, result in pairs if not output.write(result)]:
+            raise _too_small(too_small[0])
+        if not self._reusable:
+            return
+        # A device gives the shapes that the model declares, so what has fitted once always will.
+        targets = [
+            (position, output.view)
+            for position, output in enumerate(self._outputs)
+            if output.view is not None
+            and self._compilation.type_of("output", position).is_specified
+        ]
+        if len(targets) == len(results):
+            self._targets = targets
+
     def _end(self, mode: ExecutionMode, result: int) -> None:
-        for output in self._arguments["output"].values():
-            if output.memory:
-                output.memory.note_written(not result)
+        for memory in self._written_memories:
+            memory.note_written(not result)
         listener = self._compilation.reporter.on_execution
         record = self._record(mode, result) if listener else None
         self._result = result

@@ -31,6 +31,7 @@ class PlannedModel:
     def __init__(self, model: Model, given: Sequence[Operand | None] = ()) -> None:
         self._model, self._given = model, given
         self._types = [model.operands[index].type for index in model.inputs]
+        self._shapes = [declared.shape for declared in self._types]
         self._plans: dict[tuple[int, ...], Plan] = {}
 
     def plan(self, omitted: tuple[int, ...] = ()) -> Plan:
@@ -45,6 +46,8 @@ class PlannedModel:
         return self._plans[omitted]
 
     def run(self, inputs: Sequence[Array | None], limits: Limits) -> list[Array]:
+        if [None if x is None else x.shape for x in inputs] == self._shapes:
+            return self.plan().run(inputs, limits)
         omitted = []
         for at, (x, declared) in enumerate(zip(inputs, self._types, strict=True)):
             if x is None:

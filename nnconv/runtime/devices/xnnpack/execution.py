@@ -35,12 +35,13 @@ class PreparedModel:
             self._interpreter.get_input_details(),
             self._interpreter.get_output_details(),
         )
+        dtypes = {i: model.operands[i].type.dtype for i in (*model.inputs, *model.outputs)}
         self._inputs = [
-            (position, self._interpreter.tensor(details["index"]), tensor.dtype)
-            for (position, tensor), details in zip(read, inputs, strict=True)
+            (position, details["index"], _other_dtype(x.dtype, dtypes[model.inputs[position]]))
+            for (position, x), details in zip(read, inputs, strict=True)
         ]
         self._outputs = [
-            (details["index"], model.operands[index].type.dtype)
+            (details["index"], _other_dtype(dtypes[index], tensors[index].dtype))
             for index, details in zip(model.outputs, outputs, strict=True)
         ]
         self._lock = threading.Lock()
@@ -50,25 +51,30 @@ class PreparedModel:
             # The interpreter cannot be stopped, so a deadline is only checked before it starts.
             if limits.deadline is not None and time.monotonic() > limits.deadline:
                 raise DeviceError(ResultCode.MISSED_DEADLINE_TRANSIENT, "the deadline has passed")
-            for position, buffer, dtype in self._inputs:
-                array = inputs[position]
-                if array is None:
+            interpreter = self._interpreter
+            for position, index, dtype in self._inputs:
+                x = inputs[position]
+                if x is None:
                     raise DeviceError(ResultCode.OP_FAILED, f"input {position} is omitted")
-                buffer()[...] = _converted(array, dtype)
+                interpreter.set_tensor(index, x if dtype is None else _converted(x, dtype))
             try:
-                self._interpreter.invoke()
+                interpreter.invoke()
             except RuntimeError as error:
                 raise DeviceError(ResultCode.OP_FAILED, f"LiteRT failed: {error}") from None
+            get = interpreter.get_tensor
             return [
-                _converted(self._interpreter.get_tensor(i), dtype) for i, dtype in self._outputs
+                get(index) if dtype is None else _converted(get(index), dtype)
+                for index, dtype in self._outputs
             ]
+
+
+def _other_dtype(wanted: Dtype, given: Dtype) -> Dtype | None:
+    return None if wanted == given else wanted
 
 
 def _converted(array: Array, dtype: Dtype) -> Array:
     """Across the boundary, inside which uint8 may be held as int8, and float16 is float32."""
-    if array.dtype == dtype:
-        return array
     if dtype in (INT8, UINT8):
-        return flip_sign(array)
+        return np.asarray(flip_sign(array))
     with np.errstate(over="ignore"):
         return array.astype(dtype)
