@@ -1,15 +1,21 @@
 """`nnconv-reference`: the default device, which runs every operation in numpy."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from nnconv import __version__
 from nnconv.runtime.devices.base import DeviceError, Limits, Prepared, PrepareOptions
 from nnconv.runtime.devices.planner import PlannedModel
-from nnconv.spec.enums import DeviceType, FeatureLevel, ResultCode
+from nnconv.runtime.threads import default_threads, usable_threads, using_threads
+from nnconv.spec.enums import DeviceType, FeatureLevel, Op, ResultCode
 from nnconv.spec.graph import Array, Model
+
+Result = TypeVar("Result")
+
+_CONVOLUTIONS = {Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.GROUPED_CONV_2D}
+_PRODUCTS = {Op.FULLY_CONNECTED, Op.BATCH_MATMUL}
 
 # numpy copies rows shorter than its buffer before it broadcasts over them, and ours are longer.
 _UFUNC_BUFFER = 1024
@@ -31,17 +37,24 @@ class ReferenceDevice:
         return [True] * len(model.operations)
 
     def prepare(self, model: Model, options: PrepareOptions) -> Prepared:
-        """The options change nothing here: numpy's BLAS takes its threads from the environment."""
+        threads = usable_threads(options.threads or default_threads())
+        if threads > 1 and _is_convolutional(model):
+            return _PreparedForThreads(model, threads)
         return _Prepared(model)
 
 
-@contextmanager
-def _computing() -> Iterator[None]:
+def _is_convolutional(model: Model) -> bool:
+    """Our threads share out convolutions. Plain matrix products do better on those of BLAS."""
+    codes = [operation.code for operation in model.operations]
+    return sum(code in _CONVOLUTIONS for code in codes) > sum(code in _PRODUCTS for code in codes)
+
+
+@np.errstate(all="ignore")
+def _computed(work: Callable[..., Result], *arguments: object) -> Result:
     """Infinity and NaN are results like any other. These settings are local to the thread."""
     try:
-        with np.errstate(all="ignore"):
-            np.setbufsize(_UFUNC_BUFFER)
-            yield
+        np.setbufsize(_UFUNC_BUFFER)
+        return work(*arguments)
     except MemoryError as error:
         raise DeviceError(ResultCode.OUT_OF_MEMORY, f"out of memory: {error}") from None
     except RecursionError:
@@ -51,9 +64,18 @@ def _computing() -> Iterator[None]:
 class _Prepared:
     def __init__(self, model: Model) -> None:
         self._model = PlannedModel(model)
-        with _computing():
-            self._model.plan()
+        _computed(self._model.plan)
 
     def execute(self, inputs: Sequence[Array | None], limits: Limits) -> list[Array]:
-        with _computing():
-            return self._model.run(inputs, limits)
+        return _computed(self._model.run, inputs, limits)
+
+
+class _PreparedForThreads:
+    def __init__(self, model: Model, threads: int) -> None:
+        self._threads = threads
+        with using_threads(threads):
+            self._prepared = _Prepared(model)
+
+    def execute(self, inputs: Sequence[Array | None], limits: Limits) -> list[Array]:
+        with using_threads(self._threads):
+            return self._prepared.execute(inputs, limits)

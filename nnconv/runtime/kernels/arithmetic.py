@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 
-from nnconv.runtime.kernels.accumulation import product_multiplier
 from nnconv.runtime.kernels.fixed_point import Multiplier
 from nnconv.runtime.kernels.fused import clamper, quantized_range
 from nnconv.runtime.kernels.quantized import (
@@ -17,6 +16,7 @@ from nnconv.runtime.kernels.quantized import (
     tabulated,
 )
 from nnconv.runtime.kernels.registry import Run, kernel, optional_weight, widened
+from nnconv.runtime.kernels.requantization import product_multiplier
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments

@@ -1,10 +1,14 @@
 """The four convolutions. Each works through the image in blocks of rows that stay in the cache."""
 
 from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from nnconv.runtime.kernels.accumulation import Layer, layer_of
+from nnconv.runtime.kernels.dense import one_row_product
 from nnconv.runtime.kernels.layout import (
     in_layout,
     nhwc_shape,
@@ -16,6 +20,7 @@ from nnconv.runtime.kernels.layout import (
     windows,
 )
 from nnconv.runtime.kernels.registry import Run, kernel, weight
+from nnconv.runtime.threads import share, thread_count
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments, Shape
@@ -27,26 +32,40 @@ _BLOCK_ELEMENTS = 1 << 18
 # BLAS packs the weights anew for each product, which fewer pixels than this do not repay.
 _BLOCK_PIXELS = 512
 _FEW_FILTERS = 8
+# Work is counted in multiply-adds of BLAS. Waking a thread pays from about 0.1 ms of it.
+_EINSUM_WORK, _FINISHING_WORK = 12, 24
+_WORK_FOR_A_THREAD = 3_000_000
 
 
-def _by_blocks(a: Arguments, layer: Layer, shape: Shape, rows: int, accumulate: Accumulate) -> Run:
+def _by_blocks(
+    a: Arguments, layer: Layer, shape: Shape, rows: int, accumulate: Accumulate, tap_work: int = 1
+) -> Run:
     """`accumulate(strip, sums)` fills a block's sums from the padded rows that it depends on."""
     geometry, (batch, height, _, _) = window(a), shape
     in_height, ((top, _), sides) = nhwc_shape(a.x, a.nchw)[1], geometry.padding
+    work = prod(shape) * (_FINISHING_WORK + len(layer.weights) * tap_work)
+    threads = min(thread_count(), int(work // _WORK_FOR_A_THREAD)) or 1
     blocks = []
-    for images, band in row_blocks(batch, height, max(rows, 1)):
+    for images, band in row_blocks(batch, height, max(rows, 1), threads):
         start = band.start * geometry.stride[0] - top
         stop = (band.stop - 1) * geometry.stride[0] - top + geometry.extent[0]
         padding = (0, 0), (max(-start, 0), max(stop - in_height, 0)), sides
         blocks.append(((images, slice(max(start, 0), stop)), padding, (images, band)))
 
+    def compute(x: Array, result: Array, block: Any) -> None:
+        source, padding, target = block
+        out = result[target]
+        sums = layer.sums_for(out)
+        accumulate(padded(x[source], padding, layer.zero, layer.dtype), sums)
+        layer.finish(sums, out)
+
     def run(x: Array) -> Array:
         result = np.empty(shape, layer.result_dtype)
-        for source, padding, target in blocks:
-            out = result[target]
-            sums = layer.sums_for(out)
-            accumulate(padded(x[source], padding, layer.zero, layer.dtype), sums)
-            layer.finish(sums, out)
+        if threads > 1:
+            share(partial(compute, x, result), blocks)
+        else:
+            for block in blocks:
+                compute(x, result, block)
         return result
 
     return run
@@ -64,9 +83,17 @@ def _product_rows(shape: Shape, depth: int) -> int:
     return -(-max(_BLOCK_ELEMENTS // max(depth, channels), _BLOCK_PIXELS) // width)
 
 
+def _is_one_window(a: Arguments, geometry: Window) -> bool:
+    """Whether the filter covers the whole input just once."""
+    is_padded = any(map(any, geometry.padding))
+    return not is_padded and nhwc_shape(a.x, a.nchw)[:3] == (1, *geometry.size)
+
+
 def _dense(a: Arguments, out: OperandType) -> Run:
     geometry, shape, filters = window(a), nhwc_shape(out, a.nchw), weight(a, "filter")
     layer = layer_of(a, filters.reshape(len(filters), -1).T, out, repeats=shape[2])
+    if _is_one_window(a, geometry):
+        return one_row_product(layer, shape)
     depth, channels = layer.weights.shape
     run_axes = 2 if geometry.dilation[1] == 1 else 1
 
@@ -122,10 +149,24 @@ def _grouped(a: Arguments, out: OperandType) -> Run:
 
 
 def _depthwise(a: Arguments, out: OperandType, weights: Array) -> Run:
-    """`weights` is [taps, channels]. A whole row of the image is one vector to einsum."""
+    """`weights` is [taps, channels]."""
     geometry, shape = window(a), nhwc_shape(out, a.nchw)
     _, _, width, channels = shape
     layer = layer_of(a, weights, out, repeats=width)
+    multiplier = channels // nhwc_shape(a.x, a.nchw)[3]
+    run = (_one_window if _is_one_window(a, geometry) else _by_image_row)(a, layer, shape)
+    return run if multiplier == 1 else lambda x: run(x.repeat(multiplier, axis=3))
+
+
+def _one_window(a: Arguments, layer: Layer, shape: Shape) -> Run:
+    weights, dtype, finish = layer.weights, layer.dtype, layer.finisher()
+    taps, ones = weights.shape, np.ones(len(weights), dtype)
+    return lambda x: finish(ones.dot(x.reshape(taps).astype(dtype) * weights)).reshape(shape)
+
+
+def _by_image_row(a: Arguments, layer: Layer, shape: Shape) -> Run:
+    """A whole row of the image is one vector to einsum."""
+    geometry, (_, _, width, channels) = window(a), shape
     row_weights = np.tile(layer.weights, width).reshape(*geometry.size, width * channels)
     (down, across), (tap_down, tap_across) = geometry.stride, geometry.dilation
 
@@ -145,9 +186,7 @@ def _depthwise(a: Arguments, out: OperandType, weights: Array) -> Run:
         np.einsum("ijnhx,ijx->nhx", taps, row_weights, out=sums.reshape(lines))
 
     rows = _BLOCK_ELEMENTS // (width * channels * across)
-    run = _by_blocks(a, layer, shape, rows, accumulate)
-    multiplier = channels // nhwc_shape(a.x, a.nchw)[3]
-    return run if multiplier == 1 else lambda x: run(x.repeat(multiplier, axis=3))
+    return _by_blocks(a, layer, shape, rows, accumulate, _EINSUM_WORK)
 
 
 @kernel(Op.CONV_2D, feeds=("x",))

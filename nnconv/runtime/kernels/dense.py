@@ -2,22 +2,27 @@
 
 import numpy as np
 
-from nnconv.runtime.kernels.accumulation import (
-    Requantizer,
-    layer_of,
-    product_multiplier,
-)
+from nnconv.runtime.kernels.accumulation import Layer, layer_of
 from nnconv.runtime.kernels.quantized import is_quantized
 from nnconv.runtime.kernels.registry import Run, kernel, weight
+from nnconv.runtime.kernels.requantization import Requantizer, product_multiplier
 from nnconv.spec.enums import FuseCode, Op
 from nnconv.spec.graph import Array, OperandType
-from nnconv.spec.rows import Arguments
+from nnconv.spec.rows import Arguments, Shape
+
+
+def one_row_product(layer: Layer, shape: Shape) -> Run:
+    """The layer on an input that is one row for its weights, as in a streaming model."""
+    weights, dtype, finish = layer.weights, layer.dtype, layer.finisher()
+    return lambda x: finish(x.ravel().astype(dtype, copy=False).dot(weights)).reshape(shape)
 
 
 @kernel(Op.FULLY_CONNECTED, feeds=("x",))
 def fully_connected(a: Arguments, out: OperandType) -> Run:
     layer = layer_of(a, weight(a, "weights").T, out)
     shape, depth = out.shape, len(layer.weights)
+    if shape[0] == 1:
+        return one_row_product(layer, shape)
 
     def run(x: Array) -> Array:
         result = np.empty(shape, layer.result_dtype)
@@ -46,8 +51,6 @@ def batch_matmul(a: Arguments, out: OperandType) -> Run:
 
     def run(x: Array, y: Array) -> Array:
         sums = multiply(x.astype(dtype) - a.x.zero_point, y.astype(dtype) - a.y.zero_point)
-        result = np.empty(sums.shape, out.dtype)
-        requantizer.write(sums, result)
-        return result
+        return requantizer.result_of(sums)
 
     return run

@@ -80,11 +80,15 @@ def windows(image: Array, window: Window, out_shape: Shape) -> Array:
     return strided(image, (*out_shape[:3], *window.size, image.shape[3]), strides)
 
 
-def row_blocks(batch: int, height: int, rows: int) -> list[tuple[slice, slice]]:
-    """Indexes that cut a batch of images into contiguous pieces of about `rows` rows."""
+def row_blocks(batch: int, height: int, rows: int, threads: int) -> list[tuple[slice, slice]]:
+    """Indexes that cut a batch of images into contiguous pieces of about `rows` rows.
+
+    They are smaller where the threads would otherwise not have the same number each.
+    """
+    rows = min(rows, -(-batch * height // threads))
     if rows >= height:
         images = rows // height
         return [(slice(n, n + images), slice(0, height)) for n in range(0, batch, images)]
-    rows = -(-height // round(height / rows))
-    bands = [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
+    count = min(-(-round(height / rows) // threads) * threads, height)
+    bands = [slice(height * n // count, height * (n + 1) // count) for n in range(count)]
     return [(slice(n, n + 1), band) for n in range(batch) for band in bands]

@@ -65,7 +65,7 @@ def slice_(a: Arguments, out: OperandType) -> Run:
 def strided_slice(a: Arguments, out: OperandType) -> Run:
     shape = out.shape
     index = tuple(slice(r.start, None if r.stop < 0 else r.stop, r.step) for r in strided_ranges(a))
-    return lambda x: x[index].reshape(shape)
+    return itemgetter(index) if len(shape) == len(index) else lambda x: x[index].reshape(shape)
 
 
 @kernel(Op.SPLIT, several=True, takes_half=True)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nnconv.runtime.kernels.accumulation import exact_dtype
 from nnconv.runtime.kernels.fused import clamped_without_nan, clamper, quantized_range
 from nnconv.runtime.kernels.layout import in_layout, nhwc_shape, padded
 from nnconv.runtime.kernels.quantized import Unary, is_quantized, limits, round_half_away
 from nnconv.runtime.kernels.reductions import summer
 from nnconv.runtime.kernels.registry import Run, kernel
+from nnconv.runtime.kernels.requantization import exact_dtype
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments, Shape

@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from nnconv.runtime.kernels.accumulation import exact_dtype
 from nnconv.runtime.kernels.quantized import Unary, is_quantized, limits
 from nnconv.runtime.kernels.registry import Run, kernel, widened
+from nnconv.runtime.kernels.requantization import exact_dtype
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.spec.rows import Arguments, Shape

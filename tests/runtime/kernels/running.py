@@ -8,11 +8,11 @@ from nnconv.spec.graph import Model, Operand, OperandType, Operation
 from tests.spec.operands import operand, single
 
 
-def prepare(model):
-    return ReferenceDevice().prepare(model, PrepareOptions())
+def prepare(model, threads=1):
+    return ReferenceDevice().prepare(model, PrepareOptions(threads=threads))
 
 
-def run(model, *values, **limits):
+def run(model, *values, threads=1, **limits):
     """The inputs are made read-only, so that a kernel that writes to one fails."""
     types = [model.operands[index].type for index in model.inputs]
     inputs = [
@@ -22,12 +22,12 @@ def run(model, *values, **limits):
     for x in inputs:
         if x is not None:
             x.flags.writeable = False
-    return prepare(model).execute(inputs, Limits(**limits))
+    return prepare(model, threads).execute(inputs, Limits(**limits))
 
 
-def compute(op, inputs, output, *values):
+def compute(op, inputs, output, *values, threads=1):
     """The one result of one operation. `values` are for those `inputs` that are types."""
-    return run(single(op, inputs, output), *values)[0]
+    return run(single(op, inputs, output), *values, threads=threads)[0]
 
 
 def constant(type, value):

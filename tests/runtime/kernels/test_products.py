@@ -36,16 +36,45 @@ def random(rng, type):
     return rng.integers(limits.min, limits.max, type.shape, type.dtype, endpoint=True)
 
 
+@pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("relu", [0, 1])
 @pytest.mark.parametrize("real", [3.0, 0.75, 0.5, 0.25, 2**-7, 0.0013, 2**-14, 3e-6, 1e-7, 1e-8])
-def test_sums_on_both_sides_of_every_step_round_as_in_gemmlowp(real, relu):
+def test_sums_on_both_sides_of_every_step_round_as_in_gemmlowp(real, relu, rows):
     edges = np.round((np.arange(-20, 20) + 0.5) / real)
     sums = (edges[:, None] + np.arange(-3, 4)).ravel().clip(-(2**30), 2**30).astype(np.int64)
-    x, out = u8(1, 1, scale=real), u8(1, len(sums), scale=1, zero=100)
+    x, out = u8(rows, 1, scale=real), u8(rows, len(sums), scale=1, zero=100)
     weights = constant(u8(len(sums), 1, scale=1), np.zeros(len(sums)))
     bias = constant(i32(len(sums), scale=real), sums)
-    actual = compute(Op.FULLY_CONNECTED, [x, weights, bias, relu], out, [[0]])
-    np.testing.assert_array_equal(actual[0], requantized(sums, x, 1, out, relu))
+    actual = compute(Op.FULLY_CONNECTED, [x, weights, bias, relu], out, [[0]] * rows)
+    np.testing.assert_array_equal(actual[-1], requantized(sums, x, 1, out, relu))
+
+
+@pytest.mark.parametrize("relu", [0, 1])
+@pytest.mark.parametrize("real", [0.75, 0.0013, 1.3e-4, 6.2e-5])
+def test_a_bias_that_cancels_most_of_the_sum_loses_no_bit(real, relu):
+    """Each row's sum is one more than the last, and each channel's bias puts a step among them."""
+    depth, base = 200, 255 * 127 * 199
+    x, out = i8(256, depth, scale=real, zero=-128), i8(256, 250, scale=1, zero=-120)
+    data = np.full(x.shape, 255)
+    data[:, 0] = range(256)
+    weights = constant(i8(250, depth, scale=1), [[1] + [127] * 199] * 250)
+    offsets = np.round((np.arange(-8, 242) + 0.5) / real).astype(np.int64) - 128
+    inputs = [x, weights, constant(i32(250, scale=real), offsets - base), relu]
+    actual = compute(Op.FULLY_CONNECTED, inputs, out, data - 128)
+    sums = np.arange(256)[:, None] + offsets
+    np.testing.assert_array_equal(actual, requantized(sums, x, 1, out, relu))
+
+
+@pytest.mark.parametrize("width", [1, 3], ids=["one pixel", "several"])
+@pytest.mark.parametrize("largest", [0.75, 3.0])
+def test_channels_of_very_different_scales_in_one_layer(largest, width):
+    scales = tuple(np.float32([largest, 0.5, 0.25, 1e-3, 1e-6, 1e-12]).repeat(9).tolist())
+    sums = np.round(np.tile(np.arange(-4.5, 4), 6) / np.maximum(scales, 1e-6)).astype(np.int64)
+    x, out = i8(1, 1, width, 1, scale=1), i8(scale=1, zero=3)
+    filters = per_channel(len(sums), 1, 1, 1, axis=0)._replace(channel_scales=scales)
+    inputs = [x, constant(filters, [1] * len(sums)), constant(i32(len(sums)), sums), 2, 1, 1, 0]
+    actual = compute(Op.CONV_2D, inputs, out, np.zeros(x.shape))
+    np.testing.assert_array_equal(actual[0, 0, -1], requantized(sums, x, scales, out, relu=False))
 
 
 def test_a_sum_beyond_the_integers_of_float32_stays_exact():
@@ -89,6 +118,9 @@ CONVOLUTIONS = [
     (Op.CONV_2D, (1, 11, 12, 1), 3, (2, 3), (2, 2, 1, 1), (1, 2), (3, 2), 1),
     (Op.CONV_2D, (1, 7, 7, 6), 7, (1, 1), (0, 0, 0, 0), (2, 2), (1, 1), 1),
     (Op.CONV_2D, (5, 1, 1, 6), 7, (1, 1), (0, 0, 0, 0), (1, 1), (1, 1), 1),
+    (Op.CONV_2D, (1, 5, 2, 6), 7, (5, 2), (0, 0, 0, 0), (1, 3), (1, 1), 1),
+    (Op.CONV_2D, (3, 30, 31, 64), 64, (1, 1), (0, 0, 0, 0), (1, 1), (1, 1), 1),
+    (Op.DEPTHWISE_CONV_2D, (1, 5, 2, 4), 8, (5, 2), (0, 0, 0, 0), (1, 1), (1, 1), 4),
     (Op.DEPTHWISE_CONV_2D, (1, 330, 61, 20), 20, (3, 3), (1, 1, 1, 1), (1, 1), (1, 1), 20),
     (Op.DEPTHWISE_CONV_2D, (1, 450, 61, 32), 32, (3, 3), (0, 1, 0, 1), (2, 2), (1, 1), 32),
     (Op.DEPTHWISE_CONV_2D, (2, 13, 14, 3), 6, (2, 3), (1, 3, 2, 0), (3, 2), (2, 3), 3),
@@ -101,7 +133,7 @@ CONVOLUTIONS = [
 
 
 @pytest.mark.parametrize("kind", ["float", "uint8", "per channel"])
-@pytest.mark.parametrize("live", [False, True], ids=["constant", "weights as inputs"])
+@pytest.mark.parametrize("live", [False, True], ids=["constant", "live weights, 2 threads"])
 @pytest.mark.parametrize("case", CONVOLUTIONS, ids=lambda case: case[0].name)
 def test_convolutions(case, live, kind):
     op, image, count, size, padding, stride, dilation, groups = case
@@ -127,7 +159,7 @@ def test_convolutions(case, live, kind):
         Op.TRANSPOSE_CONV_2D: [relu, False],
     }[op]
     values = [data, filters, bias] if live else [data]
-    actual = compute(op, [*tensors, *padding, *stride, *tail], out, *values)
+    actual = compute(op, [*tensors, *padding, *stride, *tail], out, *values, threads=1 + live)
 
     data, filters = data.astype(float) - x.zero_point, filters.astype(float) - w.zero_point
     if op == Op.TRANSPOSE_CONV_2D:

@@ -9,7 +9,6 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nnconv.runtime.devices.base import DeviceError, Limits, PrepareOptions
-from nnconv.runtime.devices.xnnpack import default_threads
 from nnconv.spec.enums import Op, ResultCode
 from nnconv.spec.graph import Model, Operand, Operation
 from tests.runtime.xnnpack.conformance import DEVICE, run
@@ -108,12 +107,6 @@ def test_threads_share_a_prepared_model():
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda x: prepared.execute([x], Limits())[0], inputs)
     assert all((y == -x).all() for x, y in zip(inputs, results, strict=True))
-
-
-@pytest.mark.parametrize(("setting", "count"), [("", 1), ("3", 3), ("4,2", 4), ("0", 1), ("x", 1)])
-def test_default_threads(monkeypatch, setting, count):
-    monkeypatch.setenv("OMP_NUM_THREADS", setting)
-    assert default_threads() == count
 
 
 def test_listing_the_devices_does_not_import_litert():

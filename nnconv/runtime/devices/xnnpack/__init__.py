@@ -4,10 +4,10 @@ Results are not the reference device's bit for bit: 8-bit results may differ by 
 int8 RESIZE_BILINEAR), float16 is computed in float32, and infinities are kept.
 """
 
-import os
 from importlib.util import find_spec
 
 from nnconv.runtime.devices.base import Prepared, PrepareOptions
+from nnconv.runtime.threads import default_threads
 from nnconv.spec.enums import DeviceType, FeatureLevel
 from nnconv.spec.graph import Model
 
@@ -39,9 +39,3 @@ class XnnpackDevice:
         from nnconv.runtime.devices.xnnpack.execution import PreparedModel
 
         return PreparedModel(model, options.threads or default_threads())
-
-
-def default_threads() -> int:
-    """OMP_NUM_THREADS, which may list a count for each level of nesting, or else 1."""
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(int(outermost), 1) if outermost.isdecimal() else 1
