@@ -6,7 +6,7 @@ PYTEST_FLAGS ?= -q -n auto --maxprocesses 4
 # One BLAS thread for each test process, which already has a core to itself.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint floors install
+.PHONY: demo test lint hub floors install
 
 # Convert, run and verify one ONNX and one TFLite model.
 demo: install
@@ -26,6 +26,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Real transformers from the Hugging Face hub: about 400 MB to download, and some minutes.
+hub: install
+	$(BIN)/python -m pip install -q -e ".[examples]"
+	$(BIN)/python -m pytest -q -m slow tests/conversion/test_hub.py
 
 # The tests, on the lowest version of each requirement in pyproject.toml.
 floors: FLOORS ?= build/floors

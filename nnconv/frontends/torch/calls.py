@@ -44,6 +44,13 @@ def tensors_in(tree: Any) -> list[Any]:
 
 
 def output_names(result: Any) -> list[str]:
+    for leaf in pytree.tree_leaves(result):
+        if any(kind.__name__ == "Cache" for kind in type(leaf).__mro__):
+            raise InputError(
+                f"the module returns a {type(leaf).__name__}, which is no tensor. For a model with "
+                "no cache, set use_cache=False. To generate text, examples/generate.py and "
+                "docs/transformers.md show how to make the cache a state of fixed length"
+            )
     parts = result if isinstance(result, Mapping) else {"output": result}
     return [name for key, tree in parts.items() for name in _leaf_names(str(key), tree)]
 
