@@ -22,7 +22,7 @@ def _unpacked(packed: Array, bits: int) -> Array:
     return codes.reshape(*packed.shape[:-1], -1)
 
 
-@imports("MatMulNBits", domain=MICROSOFT, limits="the weights are stored as float32")
+@imports("MatMulNBits", domain=MICROSOFT)
 def matmul_n_bits(
     b: Builder,
     x: Value,
