@@ -19,6 +19,7 @@ _TOLERANCE = 2.0**-21
 _BLOCKS = (256, 128, 64, 32, 16)
 _SMALLEST_GROUP = 8
 _SAMPLED_GROUPS, _SAMPLED_WEIGHTS = 4, 64
+_MANY = 4096
 _CHUNK = 1 << 18
 _FLOAT16_DIGITS = np.arange(1024, 2048, dtype=np.float32) * 16
 
@@ -36,6 +37,8 @@ _Fitter = Callable[[Array], _Fit | None]
 
 def narrowed(weights: Array, bits: int) -> Packed | None:
     """The first form that fits, from the smallest. `bits` are those of the source's narrowest."""
+    if weights.ndim == 1 and weights.size < _MANY:  # a bias, on which a search would be wasted
+        return as_halves(weights)
     if bits <= 8 and (packed := on_grids(weights) or _from_palette(weights)):
         return packed
     return as_halves(weights) or _in_groups(weights, _channels(weights.shape), _scaled_halves)
@@ -220,7 +223,7 @@ def _exact_scales(groups: Array, levels: Array, estimates: Array) -> Array:
 
 def _from_palette(weights: Array) -> Packed | None:
     """Narrow floats and clustered weights have few values, on no grid."""
-    if weights.size < 4096 or np.unique(weights.flat[:1024]).size > 256:
+    if weights.size < _MANY or np.unique(weights.flat[:1024]).size > 256:
         return None
     values = np.unique(weights)
     if values.size > 256 or not np.isfinite(values).all():
