@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from nnconv import Session, load
+from nnconv import Session, convert, load
 from nnconv.program.model import Port, Program, State
 from nnconv.program.packed import Encoding, Numbers, Packed
 from nnconv.program.steps import Reshape
@@ -14,6 +14,7 @@ from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.graph import OperandType
 from tests.conftest import need_program
 from tests.deploy.tools import HERE, STRICT, call, succeed, write_inputs
+from tests.harness import onnx_model
 from tests.program import samples, samples_2
 from tests.program.samples import F32, f32
 from tests.program.samples_2 import OFFSETS, X, Y, cut_inputs
@@ -144,3 +145,14 @@ def test_a_run_allocates_nothing_and_copies_only_what_it_must(echo_library, tmp_
     counts = [line for line in output.splitlines() if line[0].islower() and line != "then"]
     assert counts == [*["steady 0 0"] * 6, "moved 0 1024", "shared 0 2048", "pinned 0 3072"]
     assert output.partition("then")[0].count("Execution_create") == 2
+
+
+def test_a_converted_model_with_a_bound_and_an_empty_input(run):
+    inputs = {"past": np.zeros((2, 0), F32), "x": np.float32([[3, -1, 4, 1], [5, 9, -2, 6]])}
+    text = "c = Concat<axis=1>(past, x) y = Compress<axis=1>(c, mask)"
+    model = onnx_model(text, inputs | {"mask": np.ones(4, bool)})
+    program = convert(model, input_shapes={"past": (2, 0)}, bounds={"y": 3})
+    _, (y,) = run(program, [inputs | {"mask": np.array([True, False, True, False])}])
+    assert y.tolist() == [3, 4, 5, -2]
+    result, _ = run(program, [inputs | {"mask": np.ones(4, bool)}])
+    assert "'y' exceeds its bound of 3" in result.stderr

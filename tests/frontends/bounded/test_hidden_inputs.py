@@ -21,6 +21,7 @@ X = f32(40, 50)
         ("RandomUniformLike<low=-1.0, high=5.0>(x)", 2, 6 / 12**0.5),
         ("RandomUniform<shape=[40, 50]>()", 0.5, 1 / 12**0.5),
     ],
+    ids=["normal like", "normal", "uniform like", "uniform"],
 )
 def test_noise_has_its_distribution_and_verifies(node, mean, deviation):
     model, inputs = model_and_inputs(f"r = {node} y = Add(x, r)", x=X)

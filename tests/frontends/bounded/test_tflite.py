@@ -150,9 +150,14 @@ def test_an_empty_result_is_verified():
     assert nnconv.verify(content, nnconv.convert(content), samples).ok
 
 
-@pytest.mark.parametrize("kind", ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"])
+@pytest.mark.parametrize(
+    "kind", ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"], ids=["uniform", "normal"]
+)
 def test_noise_of_a_computed_shape_is_verified(kind):
     model = masked(lambda m, x: m.op("ADD", x, m.op(kind, m.op("SHAPE", x, out=INT, out_type=2))))
     program = nnconv.convert(model.pack())
     assert [each.normal for each in program.noise] == ["NORMAL" in kind]
     assert nnconv.verify(model.pack(), program).ok
+    fixed = Model()
+    fixed.output(fixed.op("ADD", fixed.input(f32(4)), fixed.op(kind, i32(4))))
+    assert nnconv.verify(fixed.pack(), nnconv.convert(fixed.pack(), api_level=27)).ok
