@@ -59,6 +59,7 @@ def unbroadcast(array: Array) -> Array:
 
 
 def as_slices(ranges: Sequence[range]) -> tuple[slice, ...]:
+    """The ranges as an index for numpy, to which a stop of -1 would mean the last."""
     return tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in ranges)
 
 

@@ -15,6 +15,7 @@ _TRACEABLE = (ops.reshape, ops.slice_, ops.gather, ops.tile)
 
 
 def grid_of(op: OpDef, inputs: Sequence[Value], attrs: Mapping[str, Any]) -> Quant | None:
+    """The grid that the op's first result lies on, if one is known."""
     if op is ops.fake_quantize or op is ops.decode:
         return attrs["quant"]
     quant = inputs[0].quant if inputs else None

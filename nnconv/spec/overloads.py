@@ -79,6 +79,7 @@ class Overload(NamedTuple):
 
 @lru_cache(_CACHED)
 def form_of(op: Op, codes: tuple[OperandCode, ...]) -> Form:
+    """The form of the operation that takes inputs of these types."""
     row = OPERATIONS[op]
     slots = row.form_for(codes)
     placed = list(enumerate(slots))

@@ -235,6 +235,7 @@ def sum_pool(
     dilations: Sizes | None = None,
     ceil_mode: bool = False,
 ) -> Value:
+    """The sum under each window of a channels-last tensor."""
     axes = slides(x, window, strides, pads, dilations)
     added = [slide.pads for slide in (rounded_up(x, axes) if ceil_mode else axes)]
     return average_pool(b, x, window, strides, added, dilations, count_pads=True) * prod(window)
