@@ -8,7 +8,7 @@ from nnconv.ir.runner import watching
 from nnconv.ir.verifier import verify_pass
 
 pytest.register_assert_rewrite("tests.harness", "tests.ir_text")
-pytest_plugins = ["tests.runtimes"]
+pytest_plugins = ["tests.runtimes", "tests.every_importer"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -118,6 +118,13 @@ def test_random_numbers_can_be_fed_from_outside():
     assert_close(run(model, {"r": X, "x": X}, inputs=suggested(blocker, "inputs")), [X + X])
 
 
+def test_drawn_classes_can_be_fed_from_outside():
+    model, _ = model_and_inputs("r = Multinomial<sample_size=3>(x) y = Neg(r)", x=X)
+    (blocker,) = blockers(model)
+    drawn = np.ones((len(X), 3), np.int32)
+    assert_close(run(model, {"r": drawn}, inputs=suggested(blocker, "inputs")), [-drawn])
+
+
 def test_the_inputs_to_fix_are_named():
     model, _ = model_and_inputs("n = Abs(s) y = Reshape(x, n)", x=X, s=np.array([4, 2]))
     assert "--constant s=" in blockers(model)[0].remedy

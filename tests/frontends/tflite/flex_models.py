@@ -40,6 +40,8 @@ def _attribute(value):
             return b"\x25" + struct.pack("<f", value)
         case str():
             return _field(2, value.encode())
+        case [float(), *_]:
+            return _field(1, _field(4, struct.pack(f"<{len(value)}f", *value)))
     return _field(1, _field(3, b"".join(map(_varint, value))))
 
 
@@ -52,7 +54,8 @@ def flex(graph, name, *operands, out=None, **attributes):
     with options.Vector():
         options.String(name)
         options.String("-" * len(node))  # the builder takes only text
-    packed = bytes(options.Finish()).replace(b"-" * len(node), node)
+    # From the right, since the length before the text may be a dash as well.
+    packed = node.join(bytes(options.Finish()).rsplit(b"-" * len(node), 1))
     return graph.op(f"Flex{name}", *operands, out=out, custom=packed)
 
 

@@ -46,7 +46,7 @@ def test_a_fixed_condition_imports_only_its_branch():
         assert_close(session.run({"x": f32(2, 3)}).values(), [np.maximum(f32(2, 3), 0)])
 
 
-def counting(limit, is_live):
+def counting(limit, is_live, kind="WHILE"):
     """Adds row i % 3 of a table to half of x, for each i below the limit."""
     model, types = Model(), [np.int32(0), f32(4), np.int32(0), f32(3, 4)]
     test, body = model.subgraph(), model.subgraph()
@@ -59,7 +59,7 @@ def counting(limit, is_live):
     end = model.input(np.int32(limit)) if is_live else np.int32(limit)
     indices = {"cond_subgraph_index": test.index, "body_subgraph_index": body.index}
     operands = types[0], model.input(f32(4)), end, f32(3, 4)
-    model.output(*model.op("WHILE", *operands, out=list(map(Tensor, types)), **indices)[:2])
+    model.output(*model.op(kind, *operands, out=list(map(Tensor, types)), **indices)[:2])
     return model
 
 
@@ -76,6 +76,13 @@ def test_other_loops_run_on_the_device(limit, is_live):
     assert "WHILE" in operations(program)
     with nnconv.Session(program, loop_timeout=15) as session:
         assert_close(session.run(model.feed).values(), litert(model.pack())(model.feed))
+
+
+def test_stablehlo_has_the_same_loop():
+    model = counting(5, is_live=False, kind="STABLEHLO_WHILE")
+    expected = litert(counting(5, is_live=False).pack())(model.feed)
+    with open_session(nnconv.convert(model.pack())) as session:
+        assert_close(session.run(model.feed).values(), expected)
 
 
 def test_a_composite_is_inlined():
