@@ -1,8 +1,7 @@
 """Collects one NNAPI model's operands and operations, checking each against the spec."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +37,7 @@ class ModelWriter:
         self.layers: list[Layer] = []
         self.computed: set[int] = set()
         self.fed: dict[int, int] = {}  # by a constant, the model's input that is fed its bytes
-        self._twins: dict[tuple[int, int], int] = {}
+        self._twins: dict[int, int] = {}
         self._by_identity: dict[Operand, int] = {}
         self._by_sample: dict[tuple[OperandType, bytes], list[int]] = defaultdict(list)
 
@@ -116,12 +115,13 @@ class ModelWriter:
         """Some drivers refuse an operand that is named twice, and a constant's twin is free."""
         if len(set(inputs)) == len(inputs):
             return inputs
-        uses, distinct = Counter[int](), []
+        chosen, named = [], set[int]()
         for index in inputs:
-            operand, key = self.operands[index], (index, uses[index])
-            if uses[index] and operand.value is not None and key not in self._twins:
-                self._twins[key] = len(self.operands)
-                self.operands.append(replace(operand))
-            distinct.append(self._twins.get(key, index))
-            uses[index] += 1
-        return distinct
+            while index in named and (operand := self.operands[index]).value is not None:
+                if index not in self._twins:
+                    self._twins[index] = len(self.operands)
+                    self.operands.append(Operand(operand.type, operand.value))
+                index = self._twins[index]
+            named.add(index)
+            chosen.append(index)
+        return chosen

@@ -49,7 +49,7 @@ class WeightPool:
             # One entry may look rows up in the very codes that another has packed.
             flat = value.reshape(-1)
             return value if (first := self._first(flat)) is flat else first.reshape(value.shape)
-        sample = value.flat[np.linspace(0, value.size - 1, _SAMPLED, dtype=int)]
+        sample = value.flat[:: value.size // _SAMPLED or 1]
         alike = self._known[value.shape, value.dtype, sample.tobytes()]
         bits = f"u{value.itemsize}"  # NaN equals itself, and -0 does not equal 0
         for other in alike:
