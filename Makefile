@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Real transformers from the Hugging Face hub: about 400 MB to download, and some minutes.
+# Real transformers from the Hugging Face hub: 400 MB to download, 5 GB of memory, some minutes.
 hub: install
 	$(BIN)/python -m pip install -q -e ".[examples]"
 	$(BIN)/python -m pytest -q -m slow tests/conversion/test_hub.py

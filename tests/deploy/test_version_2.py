@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nnconv import Session, convert, load
+from nnconv.deploy.header import model_header
 from nnconv.program.model import Port, Program, State
 from nnconv.program.packed import Encoding, Numbers, Packed
 from nnconv.program.steps import Reshape
@@ -156,3 +157,10 @@ def test_a_converted_model_with_a_bound_and_an_empty_input(run):
     assert y.tolist() == [3, 4, 5, -2]
     result, _ = run(program, [inputs | {"mask": np.ones(4, bool)}])
     assert "'y' exceeds its bound of 3" in result.stderr
+
+
+def test_the_header_has_each_entry():
+    lines = model_header(samples_2.everything()).splitlines()
+    assert '#define MODEL_ENTRY_1_PAIR_NAME "pair"' in lines
+    assert "#define MODEL_ENTRY_1_PAIR_INPUT_X_COUNT 16" in lines
+    assert "#define MODEL_INPUT_X_COUNT 8" in lines
