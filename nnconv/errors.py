@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 _REMEDIES_SHOWN = 8
+# What a program gives as a count to fail its run, because an integer has outgrown float32.
+INEXACT_COUNT = -(2**24)
 
 
 class NnconvError(Exception):

@@ -8,6 +8,7 @@ from nnconv.errors import InputError
 from nnconv.frontends.archives import bundled_model
 from nnconv.frontends.detect import detect_format
 from nnconv.frontends.options import ImportOptions
+from nnconv.ir.budget import one_budget
 from nnconv.ir.collector import collector_paused
 from nnconv.ir.graph import Graph
 
@@ -39,6 +40,7 @@ def unpacked(source: Any, member: str | None) -> Any:
 
 
 @collector_paused()
+@one_budget()
 def _import_file(source: Any, options: ImportOptions) -> Graph:
     """Each frontend is loaded only when it is needed: importing onnx alone takes long."""
     source = unpacked(source, options.member)

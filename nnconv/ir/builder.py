@@ -12,6 +12,7 @@ import numpy as np
 from nnconv.errors import ModelError
 from nnconv.ir import bodies, ops
 from nnconv.ir.graph import OpDef
+from nnconv.ir.infinities import OVERFLOWING
 from nnconv.ir.recorder import Recorder, check_constant_size
 from nnconv.ir.shortcuts import SHORTCUTS
 from nnconv.ir.types import BOOL, F32, I32, Pair, Quant, broadcasts, computed_as, with_rank
@@ -22,7 +23,6 @@ Pads = Sequence[Sequence[int]]
 PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
 Body = bodies.Body
 NO_PADS = ((0, 0), (0, 0))
-_OVERFLOWING = (ops.exp, ops.log, ops.pow_, ops.rsqrt)
 
 
 def _unary(op: OpDef) -> Callable[[Builder, Value], Value]:
@@ -109,13 +109,15 @@ class Builder(Recorder):
         return self.floor(self.div(x, y)) if x.is_float else self.apply(ops.floor_div, x, y)
 
     def elu(self, x: Value, alpha: float = 1.0) -> Value:
+        if alpha < 0:  # NNAPI's ELU takes the lesser of 0 and the curve, whatever the sign of x.
+            return self.relu(x) * 2 - self.elu(x, -alpha)
         return self.apply(ops.elu, x, alpha=float(alpha))
 
     def clip(self, x: Value, low: float = -inf, high: float = inf) -> Value:
         """`high` wins where the bounds cross."""
         if x.is_float:
             # A bound of the largest float means none, unless it is there to stop an infinity.
-            largest = inf if x.unreshaped().made_by(*_OVERFLOWING) else float(np.finfo(F32).max)
+            largest = inf if x.unreshaped().made_by(*OVERFLOWING) else float(np.finfo(F32).max)
             low, high = (-inf if low <= -largest else low), (inf if high >= largest else high)
             return self.apply(ops.clip, x, low=float(min(low, high)), high=float(high))
         limits = np.iinfo(x.dtype)

@@ -10,13 +10,13 @@ import numpy as np
 from nnconv.errors import Blocker, ModelError, Refusal
 from nnconv.ir import ops
 from nnconv.ir.axes import unbroadcast
+from nnconv.ir.budget import SMALLER, current_budget
 from nnconv.ir.diagnostics import Diagnostics
 from nnconv.ir.graph import Graph, Node, OpDef, Origin, Result, StateVariable, Terminal
 from nnconv.ir.grids import grid_of
 from nnconv.ir.types import (
     MAX_ELEMENTS,
     MAX_FOLDED_BYTES,
-    MAX_GROWN_BYTES,
     MAX_NODES,
     MAX_RANK,
     Array,
@@ -26,30 +26,36 @@ from nnconv.ir.types import (
     broadcasts,
     computed_as,
 )
-from nnconv.ir.value import Alias, Operators, Value
+from nnconv.ir.value import Alias, Operators, Source, Value
 
 Shortcut = Callable[..., Value | None]
 _SHARED_BY_VALUE = 16  # constants of up to this many elements count as one if they are equal
 _SMALL_FOLD = 2**16  # elements; no limit counts a smaller constant
 _MOST_GROWTH = 64  # unpacking and dequantizing weights enlarges them by less
 _VIEWS = (ops.reshape, ops.transpose, ops.slice_)
-_SMALLER = "use smaller input shapes, or cut the graph before this node with outputs= (--output)"
 
 
 def check_size(shape: Shape) -> None:
     """Refuse a tensor with too many axes or elements."""
     if len(shape) > MAX_RANK:
-        raise Refusal(f"a tensor has at most {MAX_RANK} axes", f"rank {len(shape)}", _SMALLER)
+        raise Refusal(f"a tensor has at most {MAX_RANK} axes", f"rank {len(shape)}", SMALLER)
     if prod([n or 1 for n in shape]) > MAX_ELEMENTS:
         rule = f"a tensor has at most {MAX_ELEMENTS:,} elements"
-        raise Refusal(rule, f"shape {list(shape)}", _SMALLER)
+        raise Refusal(rule, f"shape {list(shape)}", SMALLER)
 
 
 def check_constant_size(shape: Sequence[int], itemsize: int = 4) -> None:
     """Call this before making a table whose size the model chooses."""
+    check_one_constant(shape, itemsize)
+    if prod(shape) > _SMALL_FOLD:
+        current_budget().spend(prod(shape) * itemsize, f"one more has shape {list(shape)}")
+
+
+def check_one_constant(shape: Sequence[int], itemsize: int = 4) -> None:
+    """For one that takes no room yet, or that the model holds in a packed form."""
     if prod(shape) * itemsize > MAX_FOLDED_BYTES:
         rule = f"a constant made at conversion has at most {MAX_FOLDED_BYTES >> 20} MiB"
-        raise Refusal(rule, f"shape {list(shape)}", _SMALLER)
+        raise Refusal(rule, f"shape {list(shape)}", SMALLER)
 
 
 class Recorder:
@@ -66,7 +72,8 @@ class Recorder:
         self.origin = Origin("", "")
         self.part_of: OpDef | None = None
         self._builder = cast(Operators, self)
-        self._grown_bytes = 0
+        self._budget = current_budget()
+        self._folded: set[int] = set()
         self._nodes: list[Node] = []
         self._made: dict[object, tuple[Value, ...]] = {}
 
@@ -93,9 +100,9 @@ class Recorder:
         return value
 
     def full(self, shape: Sequence[int], fill: Any, dtype: Any = np.float32) -> Value:
-        check_constant_size(shape)
+        check_one_constant(shape)
         value = self.const(np.broadcast_to(np.asarray(fill, computed_as(dtype)), shape))
-        value.source_size = 1
+        value.source = Source(1)
         return value
 
     def name(self, value: Value, name: str) -> None:
@@ -150,7 +157,16 @@ class Recorder:
         for x in inputs:
             if x.const is None or op.fold is None:
                 return self.record(op, inputs, attrs, results)
-        return self._fold(op, inputs, attrs, results)
+        large = [id(x) for x in inputs if x.size > _SMALL_FOLD]
+        if not large:
+            return self._fold(op, inputs, attrs, results)
+        if self._folded.isdisjoint(large):  # Remembering every fold would keep its steps alive.
+            self._folded.update(large)
+            return self._fold(op, inputs, attrs, results)
+        key = (op, *[x.key or x for x in inputs], *attrs.items())
+        if key not in self._made:
+            self._made[key] = self._fold(op, inputs, attrs, results)
+        return self._made[key]
 
     def record(
         self,
@@ -180,34 +196,32 @@ class Recorder:
         arrays: list[Array] = [x.known("") for x in inputs]
         assert op.fold
         shape, dtype = results[0]
-        source_size = max([x.source_size for x in inputs])
+        source = max([x.source for x in inputs], key=lambda each: each.size)
         if op in _VIEWS:
             folded = op.fold(*arrays, **attrs)
         else:
             if prod(shape) > _SMALL_FOLD:
-                self._check_growth(op, arrays, results[0], source_size)
+                self._check_growth(op, arrays, results[0], source)
             with np.errstate(all="ignore"):
                 folded = op.fold(*arrays, **attrs)
         if len(results) > 1:
             return tuple([self.const(x, t) for x, (_, t) in zip(folded, results, strict=True)])
         value = self.const(folded, dtype, grid_of(op, inputs, attrs))
-        value.source_size = source_size
+        value.source = source
         return (value,)
 
     def _check_growth(
-        self, op: OpDef, arrays: Sequence[Array], result: Result, source_size: int
+        self, op: OpDef, arrays: Sequence[Array], result: Result, source: Source
     ) -> None:
         """Weights of any size may be worked on, but little may be made out of nothing."""
         shape, dtype = result
         size = prod(shape)
         if all(unbroadcast(x).size < size for x in arrays):
-            check_constant_size(shape, dtype.itemsize)
+            check_one_constant(shape, dtype.itemsize)
         is_broadcast = op is ops.tile and broadcasts(arrays[0].shape, shape)  # it takes no room
-        if size > _MOST_GROWTH * source_size and not is_broadcast:
-            self._grown_bytes += size * dtype.itemsize
-            if self._grown_bytes > MAX_GROWN_BYTES:
-                rule = f"constants made at conversion add up to {MAX_GROWN_BYTES >> 30} GiB at most"
-                raise Refusal(rule, f"one more has shape {list(shape)}", _SMALLER)
+        source.folded += 0 if is_broadcast else size
+        if source.folded > _MOST_GROWTH * source.size and not is_broadcast:
+            self._budget.spend(size * dtype.itemsize, f"one more has shape {list(shape)}")
 
     def finish(
         self,

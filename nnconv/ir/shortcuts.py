@@ -1,13 +1,14 @@
 """Identities that the builder applies as nodes are made. Each gives a value, or None to decline."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf, prod
 from typing import Any
 
 from nnconv.ir import ops
 from nnconv.ir.axes import as_slices
 from nnconv.ir.graph import Node, OpDef
+from nnconv.ir.infinities import compare_with_infinity
 from nnconv.ir.recorder import Recorder, Shortcut
 from nnconv.ir.types import (
     BOOL,
@@ -159,6 +160,15 @@ def _binary(op: OpDef, neutral: float | None = None, commutes: bool = False) -> 
     return shortcut
 
 
+def _equal(b: Recorder, x: Value, y: Value) -> Value | None:
+    found = compare_with_infinity(ops.equal, b, x, y)
+    return _plain_equal(b, x, y) if found is None else found
+
+
+_plain_equal = _binary(ops.equal, commutes=True)
+_ORDERINGS = (ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal)
+
+
 def _on_reals(op: OpDef, then: Shortcut | None = None) -> Shortcut:
     """Move the real numbers in place of their codes, so that quantized edges stay recognisable."""
 
@@ -202,7 +212,8 @@ SHORTCUTS: dict[OpDef, Shortcut] = {
     ops.pow_: _binary(ops.pow_, 1),
     ops.maximum: _binary(ops.maximum, -inf, commutes=True),
     ops.minimum: _binary(ops.minimum, inf, commutes=True),
-    ops.equal: _binary(ops.equal, commutes=True),
+    **{op: partial(compare_with_infinity, op) for op in _ORDERINGS},
+    ops.equal: _equal,
     ops.logical_and: _binary(ops.logical_and, True, commutes=True),
     ops.logical_or: _binary(ops.logical_or, False, commutes=True),
     **dict.fromkeys(ops.REDUCTIONS, _reduce),

@@ -1,7 +1,9 @@
 """Interval arithmetic: bounds on each value's elements."""
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from math import inf, isnan, log2, prod
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +17,11 @@ _LARGEST_SCANNED = 2**20  # a larger float constant is weights, whose bounds not
 
 
 class Span(NamedTuple):
-    """Bounds, and the inputs with given bounds that they follow from."""
+    """Bounds. `inputs` has a bit for each input with given bounds, set if they follow from it."""
 
     low: float
     high: float
-    inputs: frozenset[Value] = frozenset()
+    inputs: int = 0
 
     @property
     def size(self) -> float:
@@ -35,7 +37,9 @@ class Spans(dict[Value, Span]):
     def __init__(
         self, nodes: Iterable[Node] = (), given: Mapping[Value, tuple[float, float]] | None = None
     ) -> None:
-        super().__init__({x: Span(*ends, frozenset([x])) for x, ends in (given or {}).items()})
+        super().__init__(
+            {x: Span(*ends, 1 << at) for at, (x, ends) in enumerate((given or {}).items())}
+        )
         for node in nodes:
             self.add(node)
 
@@ -73,7 +77,7 @@ class Spans(dict[Value, Span]):
         low, high = _bounds(node, spans)
         if isnan(low) or isnan(high):
             low, high = -inf, inf
-        return Span(low, high, frozenset().union(*[span.inputs for span in spans]))
+        return Span(low, high, reduce(or_, [span.inputs for span in spans]))
 
 
 def _uncast(x: Value) -> Value:

@@ -86,6 +86,14 @@ def _is_data(item: object) -> bool:
     return isinstance(item, Value | int | float | list | np.ndarray | np.generic)
 
 
+@dataclass(slots=True)
+class Source:
+    """The largest constant that others were folded from, and how many elements they have in all."""
+
+    size: int
+    folded: int = 0
+
+
 class NotKnown(Refusal):
     """A value that must be constant is not. The frontend knows which inputs to fix."""
 
@@ -102,6 +110,7 @@ class Value:
     """
 
     __slots__ = (
+        "_source",
         "alias",
         "builder",
         "const",
@@ -112,7 +121,6 @@ class Value:
         "rank",
         "shape",
         "size",
-        "source_size",
     )
     __array_ufunc__ = None  # so that `array * value` comes to `__rmul__`
 
@@ -128,9 +136,18 @@ class Value:
         self.builder, self.shape, self.dtype = builder, shape, dtype
         self.node, self.const, self.quant = node, const, quant
         self.rank, self.size = len(shape), prod(shape)
-        self.source_size = self.size  # of the largest constant that this one was folded from
+        self._source: Source | None = None
         self.alias: Alias | None = None
         self.key: object = None  # equal for small constants that are equal
+
+    @property
+    def source(self) -> Source:
+        self._source = self._source or Source(self.size)
+        return self._source
+
+    @source.setter
+    def source(self, source: Source) -> None:
+        self._source = source
 
     def __repr__(self) -> str:
         kind = "const" if self.const is not None else f"%{id(self) & 0xFFFFF:05x}"

@@ -10,6 +10,7 @@ from nnconv.ir.recorder import check_constant_size
 from nnconv.ir.types import F32, I8, I32, U8, Array, Quant, Shape
 from nnconv.ir.value import Value
 from nnconv.lowering.target import HALF, INT, PER_CHANNEL, Target
+from nnconv.remedies import SOME_CUT
 from nnconv.spec.checks import Violation
 from nnconv.spec.enums import OperandCode
 from nnconv.spec.graph import DTYPES, Operand, OperandType
@@ -65,7 +66,7 @@ def _narrowed(array: Array, saturate: bool) -> Array:
         return array
     if not saturate:
         rule = "NNAPI's integers have 32 bits"
-        remedy = "cut the graph before this node with outputs= (--output)"
+        remedy = SOME_CUT
         raise Refusal(rule, f"a constant holds {max(low, high, key=abs)}", remedy)
     return array.clip(max(low, _INT32.min), _INT32.max)
 

@@ -46,6 +46,7 @@ class Emitter:
         self.storage = Storage(self.writer)
         self._selector = Selector(graph, self.storage, precision)
         self._outputs: list[int] = []
+        self._given_out: set[int] = set()
         for terminal in graph.inputs:
             is_exact_in_half = np.can_cast(terminal.dtype, np.float16)
             has_one_use = terminal.value.is_float and graph.sole_reader(terminal.value) is not None
@@ -139,9 +140,10 @@ class Emitter:
             index = self.storage.fetch(value, type)
         else:
             index = self.writer.constant(Operand(type, np.zeros(type.shape, type.dtype)))
-        if index not in self.writer.computed or index in self._outputs:
+        if index not in self.writer.computed or index in self._given_out:
             index = self.storage.copy(index)
         self._outputs.append(index)
+        self._given_out.add(index)
 
     def finish(self, inputs: list[int], is_body: bool = False) -> Model:
         """The constants that drivers want fed follow the other `inputs`."""

@@ -1,7 +1,9 @@
 """Keep integers exact: bound the inputs so that no integer outgrows the type that holds it."""
 
 from collections.abc import Mapping
+from functools import reduce
 from math import inf
+from operator import or_
 
 import numpy as np
 
@@ -51,9 +53,12 @@ def input_bounds(
     bounds: dict[Value, int] = {}
     while found := excess(bounds):
         # Only inputs that still reach too far are narrowed, so token ids keep their room.
-        for entry in frozenset().union(*[span.inputs for span in found.values()]):
-            is_carried = any(limits[v][0] < _INT32.max for v in found if entry in found[v].inputs)
-            widest = EXACT_IN_FLOAT if is_carried else _INT32.max // 2
+        reaching = reduce(or_, [span.inputs for span in found.values()])
+        carried = reduce(or_, [s.inputs for v, s in found.items() if limits[v][0] < _INT32.max], 0)
+        for at, entry in enumerate(entries):
+            if not reaching >> at & 1:
+                continue
+            widest = EXACT_IN_FLOAT if carried >> at & 1 else _INT32.max // 2
             reach = max(map(abs, _range_of(entry, bounds.get(entry, inf))))
             bounds[entry] = max(min(int(reach) // 2, widest), 1)
     return bounds
@@ -85,10 +90,11 @@ def _only_indices(graph: Graph) -> set[Value]:
         if reader.op is ops.gather and reader.inputs[0] is not value:
             return reader.inputs[0].shape[reader.attrs["axis"]] <= EXACT_IN_FLOAT
         if reader.op is ops.less:
-            return reader.inputs[1].scalar() == 0  # the test for an index from the back
+            # The test for an index from the back, which itself goes only into that index.
+            return reader.inputs[1].scalar() == 0 and reader.output in found
         return (reader.op.moves or reader.op in _BUILD_AN_INDEX) and reader.output in found
 
-    computed = [y for node in graph.nodes for y in node.outputs if y.dtype.kind in "iu"]
+    computed = [y for node in graph.nodes for y in node.outputs if not y.is_float]
     for value in reversed(computed):
         readers = graph.readers(value)
         if value not in graph.results and all(is_harmless(node, value) for node in readers):

@@ -6,6 +6,7 @@ from nnconv.ir import ops
 from nnconv.ir.axes import dilated, unbroadcast
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Node
+from nnconv.ir.rounding import are_round, reaches_a_step, scales_exactly
 from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
 from nnconv.passes.context import RuleContext
@@ -15,6 +16,7 @@ _ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.div)
 _LARGEST_FOLDED = 1e5
 # An input's offset is mostly there to cancel its mean, and the layer's sum would do that less well.
 _LARGEST_INPUT_OFFSET = 256
+_MOST_COPIES = 8
 # Above this many weights, copying them costs more than the small operation saved.
 _MOST_WEIGHTS_FOR_INPUT = 2**22
 # Weights with a factor for each input channel can no longer be stored as narrow as they were.
@@ -29,12 +31,26 @@ def into_layer_before(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     factor, offset = step
     if bias.const is None or (factor is not None and weights.const is None):
         return None
+    if _must_round_alike(ctx, weights, factor) or (factor is not None and _is_shared(ctx, weights)):
+        return None
     if factor is None:
         bias = b.const(bias.const + offset)
     else:
         weights, bias = _scale_filters(b, weights, factor), b.const(bias.const * factor)
     b.origin = layer.origin
     return b.apply_all(layer.op, (data, weights, bias), layer.attrs, [(x.shape, F32)])[0]
+
+
+def _must_round_alike(ctx: RuleContext, weights: Value, factor: Array | None) -> bool:
+    """Round weights give exact sums, such as a count, which a step may then tell apart."""
+    if weights.const is None or (factor is not None and scales_exactly(factor)):
+        return False
+    return are_round(weights.const) and reaches_a_step(ctx.graph, ctx.node.output)
+
+
+def _is_shared(ctx: RuleContext, weights: Value) -> bool:
+    """As by the steps of an unrolled loop, each of which would get a copy."""
+    return len(ctx.graph.readers(weights)) > _MOST_COPIES
 
 
 def _channel_step(node: Node, x: Value, y: Value) -> tuple[Array | None, Array | None] | None:
@@ -87,6 +103,8 @@ def absorb_input(ctx: RuleContext, x: Value, weights: Value, bias: Value) -> Val
         if not before or not step or before.inputs[0].shape != x.shape:
             break
         factor, offset = step
+        if _must_round_alike(ctx, weights, factor) or _is_shared(ctx, weights):
+            break
         if factor is not None:
             if factor.size > 1 and b.weight_bits < 32 and weights.size >= _LEAST_NARROW_WEIGHTS:
                 break
@@ -139,6 +157,9 @@ def merge_factors(ctx: RuleContext, x: Value, y: Value) -> Value | None:
     factor = ctx.b.apply(op, first, y)
     sizes = np.abs(np.concatenate([v.known("").ravel() for v in (first, y, factor)]))
     if not ((sizes > 1e-12) & (sizes < 1e12)).all():
+        return None
+    is_exact = scales_exactly(first.const) or scales_exactly(y.const)
+    if not (is_exact or is_gate) and reaches_a_step(ctx.graph, ctx.node.output):
         return None
     is_one = np.allclose(factor.known(""), 1, rtol=2e-7, atol=0)
     return data * (ctx.b.full(factor.shape, 1) if is_one else factor)

@@ -1,5 +1,6 @@
 """The guard that PyTorch puts after an attention's softmax."""
 
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -7,12 +8,10 @@ import numpy as np
 from nnconv.ir import ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import Node
+from nnconv.ir.infinities import traced
 from nnconv.ir.types import F32
 from nnconv.ir.value import Value
 from nnconv.passes.context import RuleContext
-
-_DEEPEST = 16
-_KEEP_INFINITY = (ops.reshape, ops.transpose, ops.slice_, ops.tile)
 
 
 def softmax_guard(ctx: RuleContext, condition: Value, fill: Value, weights: Value) -> Value | None:
@@ -38,38 +37,10 @@ def guarded_softmax(condition: Value, fill: Value, weights: Value) -> Node | Non
 
 def visible_rows(b: Builder, scores: Value, axis: int) -> Value:
     """0 for each row that is all -inf, and 1 for any other. `axis` counts from the back."""
-    hidden = _is_minus_infinity(b, scores, _DEEPEST)
+    hidden = traced(b, scores, -inf, partial(_by_a_mask, b))
     return (~(b.all(hidden, axis) if hidden.rank >= -axis else hidden)).astype(F32)
 
 
-def _is_minus_infinity(b: Builder, x: Value, depth: int) -> Value:
-    """Where the source has -inf, in a shape that broadcasts against `x`."""
-    node = x.node
-    if x.const is not None:
-        found = np.isneginf(x.const)
-        return b.const(found if found.any() else False)
-    if node is None or not depth:
-        return b.equal(x, -inf)
-    if node.op in (ops.add, ops.minimum, ops.maximum):
-        first, second = (_is_minus_infinity(b, part, depth - 1) for part in node.inputs)
-        return _both(first, second) if node.op is ops.maximum else first | second
-    if node.op is ops.sub or (node.op is ops.clip and node.attrs["low"] == -inf):
-        return _is_minus_infinity(b, node.inputs[0], depth - 1)
-    if node.op is ops.select:
-        condition, *choices = node.inputs
-        chosen, other = (_is_minus_infinity(b, part, depth - 1) for part in choices)
-        return _both(condition, chosen) | _both(~condition, other)
-    if node.op in (ops.mul, ops.div) and (node.inputs[1].scalar() or 0) > 0:
-        return _is_minus_infinity(b, node.inputs[0], depth - 1)
-    if node.op in _KEEP_INFINITY:
-        inner = _is_minus_infinity(b, node.inputs[0], depth - 1)
-        if inner.scalar() is not None:
-            return b.const(inner.scalar())
-        return b.apply(node.op, inner.broadcast_to(node.inputs[0].shape), **node.attrs)
-    if node.op in (ops.concat, ops.gather, ops.pad, ops.log):
-        return b.equal(x, -inf)
-    return b.const(False)
-
-
-def _both(condition: Value, flags: Value) -> Value:
-    return flags if flags.scalar() is False else condition & flags
+def _by_a_mask(b: Builder, x: Value, endless: float) -> Value:
+    """Scores themselves are never infinite."""
+    return b.equal(x, endless) if x.made_by(ops.concat, ops.gather, ops.pad) else b.const(False)

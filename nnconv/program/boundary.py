@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.errors import ExecutionError, InputError
+from nnconv.errors import INEXACT_COUNT, ExecutionError, InputError
 from nnconv.program.ports import Count, Port
 from nnconv.program.steps import Cast, Dequantize, Quantize, Reshape, Shift, Transpose
 from nnconv.spec.graph import Array
@@ -52,6 +52,10 @@ def from_operand(port: Port, array: Array) -> Array:
 def size_from(count: Count, operand: Array) -> int:
     """The size that a run found for a tensor, if that is within its bound."""
     size, name = int(from_operand(count.port, operand)), count.port.name
+    if size == INEXACT_COUNT:
+        raise InputError(
+            f"with these inputs, the integers of {name!r} reach 2^24, and are not exact"
+        )
     if size < 0:
         raise ExecutionError(
             f"with these inputs, tensor {name!r} has the size {size}: "

@@ -5,7 +5,7 @@ import pytest
 
 import nnconv
 from nnconv.errors import ModelError, Refusal
-from nnconv.ir import ops, recorder
+from nnconv.ir import budget, ops
 from nnconv.ir.builder import Builder
 from nnconv.ir.graph import execution_order
 from nnconv.ir.recorder import terminal
@@ -83,7 +83,7 @@ def test_doubling_a_constant_stops_at_the_limit():
 
 
 def test_constants_grown_from_nothing_share_one_budget(monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_GROWN_BYTES", 2**22)
+    monkeypatch.setattr(budget, "MAX_GROWN_BYTES", 2**22)
     b = Builder()
     weights, grown = b.const(f32(2**18)), b.full((2**18,), 1)
     for _ in range(4):

@@ -30,7 +30,7 @@ test_elementwise = table(
     # Multiplying by the reciprocal would give 0.
     case(
         "q = Div(x, n) y = Floor(q)",
-        {27: Refused("api_level=28"), 28: "DIV FLOOR"},
+        {27: None, 28: "DIV FLOOR"},
         {"n": 41.0},
         x=np.float32([41]),
     ),

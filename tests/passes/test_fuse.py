@@ -44,8 +44,8 @@ flat = lambda v: reshape(v, shape=(4,))
         ("concat(flat(x), flat(neg(x)), axis=0)", "reshape(concat(x, neg(x), axis=0), shape=(8,))"),
         ("concat(concat(x, neg(x), axis=1), x, axis=1)", "concat(x, neg(x), x, axis=1)"),
         (
-            "select(not_equal(s := softmax(neg(x), axis=1), s), 0.0, s)",
-            "softmax(neg(x), axis=1)",
+            "select(not_equal(s := softmax(tanh(x), axis=1), s), 0.0, s)",
+            "softmax(tanh(x), axis=1)",
         ),
     ],
 )

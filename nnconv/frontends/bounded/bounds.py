@@ -6,7 +6,7 @@ from math import inf
 from shlex import quote
 from typing import Any, NamedTuple
 
-from nnconv.errors import ModelError, Refusal
+from nnconv.errors import INEXACT_COUNT, ModelError, Refusal
 from nnconv.frontends.bounded import counts
 from nnconv.frontends.bounded.counts import Count, Size, Unknown, Unknowns, as_value, room, span
 from nnconv.frontends.bounded.given import GivenBounds
@@ -126,6 +126,12 @@ class Bounds:
         if condition.scalar() != 1 and self.is_outermost:
             holds = self.b.all(condition, keepdims=False) | ~self._is_reached
             self._port(self.tensor, holds.astype(I32) - 1, 0)
+
+    def require_exact(self, integers: Value) -> None:
+        """Fail the run where these floats are too large to stand for integers."""
+        if self.is_outermost:
+            too_large = self.b.any(abs(integers) >= 2**24, keepdims=False) & self._is_reached
+            self._port(self.tensor, too_large.astype(I32) * INEXACT_COUNT, 0)
 
     def same(self, sizes: Sequence[Size]) -> Size:
         """The one size that all of these must be."""

@@ -78,6 +78,7 @@ class _Import:
         self.opsets = read_opsets(model.opset_import)
         local = {(plain_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.context = Context(Weights(path), local, options.custom_ops, Bounds(Builder(), given))
+        self.declared = set(self.source.inputs)
         self.own_inputs = [n for n in self.source.inputs if n not in self.source.initializers]
 
     def graph(self) -> Graph:
@@ -105,7 +106,7 @@ class _Import:
         ]
         self.context.inputs = {port.value: port.name for port in inputs}
         if refused := scope.run(b, output_names):
-            nodes, _ = source.plan(output_names, input_names)
+            nodes, _ = source.plan(output_names, set(input_names))
             _add_remedy(b, cutting(source, nodes, set(refused), output_names, scope.items))
         outputs = [port for name in output_names if (port := self._output(b, scope, name))]
         b.metadata.update(_metadata(self.model))
@@ -115,7 +116,7 @@ class _Import:
         )
 
     def _number_labels(self, b: Builder, outputs: Sequence[str], inputs: Sequence[str]) -> None:
-        nodes, _ = self.source.plan(outputs, inputs)
+        nodes, _ = self.source.plan(outputs, set(inputs))
         if names := class_names(self.source, nodes):
             lines = [" ".join(name.splitlines()) for name in names]
             b.metadata["labels.txt"] = "".join(f"{line}\n" for line in lines).encode()
@@ -138,11 +139,11 @@ class _Import:
         if options.inputs or options.outputs:
             _, needed = self.source.plan(outputs, chosen)
             own = [name for name in own if name in needed]
-        fixed = [name for name in options.constants if name in self.source.inputs]
+        fixed = [name for name in options.constants if name in self.declared]
         return list(dict.fromkeys([*chosen, *own, *fixed]))
 
     def _scope(self, b: Builder, inputs: Sequence[str]) -> Scope:
-        inner = [name for name in inputs if name not in self.source.inputs]
+        inner = [name for name in inputs if name not in self.declared]
         found = self._found_at(inner) if inner else {}
         items = {name: self._declare(b, name, found.get(name)) for name in inputs}
         return Scope(self.context, (self.source,), self.opsets, items)
@@ -170,7 +171,7 @@ class _Import:
                 b.diagnostics.blockers.append(Blocker(name, "input", _PORT_RULE, kind, remedy))
                 return UNKNOWN
             shape, dtype = _declared_shape(info), PLAIN_TYPES[code]
-        is_cut = name not in self.source.inputs
+        is_cut = name not in self.declared
         value = declare_input(b, self.options, name, shape, dtype, resizable=is_cut)
         return UNKNOWN if value is None else value
 

@@ -59,6 +59,8 @@ class Context:
     bounds: Bounds
     inputs: Mapping[Value, str] = field(default_factory=dict)
     expanded_nodes: int = 0
+    # The bodies that could not be unrolled. Trying again would double the time with each level.
+    undecided_loops: set[int] = field(default_factory=set)
     inlined: dict[SourceNode, Inlined] = field(default_factory=dict)
 
 

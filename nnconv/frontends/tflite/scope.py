@@ -47,6 +47,8 @@ class Context:
     guessed: list[str] = field(default_factory=list)  # inputs with an unknown size taken as 1
     constants: dict[Tensor, Held] = field(default_factory=dict)
     imported: int = 0
+    # The bodies that could not be unrolled. Trying again would double the time with each level.
+    undecided_loops: set[int] = field(default_factory=set)
     inputs: dict[Value, str] = field(default_factory=dict)
     ends: set[Tensor] = field(default_factory=set)  # inputs and outputs, where a cut does nothing
     # The main graph's scope and current operator. A user can cut only there.

@@ -152,7 +152,7 @@ def _attention(
     if attn_mask is not None:
         seen = attn_mask
         if attn_mask.dtype != ir.DataType.BOOL:
-            seen = op.Not(op.IsInf(op.Cast(attn_mask, to=ir.DataType.FLOAT), detect_positive=0))
+            seen = op.Not(op.Equal(attn_mask, _constant(-inf, attn_mask.dtype)))
         keys = op.ReduceMax(op.Cast(seen, to=query.dtype), [-1], keepdims=1)
         result = op.Where(op.Greater(keys, 0.0), result, _constant(0, query.dtype))
     return op.Squeeze(result, list(range(2 - len(lead)))) if rank < 4 else result

@@ -1,13 +1,14 @@
 """Refusals of what a formula could only do inexactly, or at too great a size."""
 
 from nnconv.errors import Refusal
+from nnconv.ir.budget import SMALLER
 from nnconv.ir.types import MAX_UNROLLED_STEPS
 from nnconv.ir.value import Value
+from nnconv.remedies import SOME_CUT
 
 MAX_COMPUTED_INDEX = 2**24  # float32 carries integers exactly up to here
 FEWER_INDICES = (
-    "use smaller input shapes, fix the indices with constants= (--constant), or cut the graph "
-    "before this node with outputs= (--output)"
+    "use smaller input shapes, fix the indices with constants= (--constant), or " + SOME_CUT
 )
 
 
@@ -24,5 +25,5 @@ def check_unrolling(count: int, what: str = "steps") -> None:
         raise Refusal(
             f"at most {MAX_UNROLLED_STEPS:,} {what} are unrolled",
             f"{count:,} {what}",
-            "use smaller input shapes, or cut the graph before this node with outputs= (--output)",
+            SMALLER,
         )

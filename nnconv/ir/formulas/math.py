@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import product
-from math import log, pi
+from math import inf, log, pi
 from typing import Any
 
 import numpy as np
 
 from nnconv.ir.builder import Builder
+from nnconv.ir.infinities import CLAMPED_INFINITY as CLAMPED_INFINITY
+from nnconv.ir.infinities import traced
 from nnconv.ir.types import F32, I32
 from nnconv.ir.value import Like, Value
 
@@ -18,9 +20,6 @@ Formula = Callable[..., Value]
 _ATAN = (0.999996111, -0.333173671, 0.198078068, -0.132333077, 0.079623028, -0.033603649, 0.0068116)
 ERF_ERROR = "erf is approximated, to within 4e-6"
 ATAN_ERROR = "inverse trigonometric functions are approximated, to within 1e-6"
-CLAMPED_INFINITY = (
-    "NNAPI's arithmetic clamps infinity, so a computed largest float counts as infinite"
-)
 _TINY, _LARGEST = float(np.finfo(F32).tiny), float(np.finfo(F32).max)
 
 
@@ -148,7 +147,8 @@ def is_infinite(b: Builder, x: Value, size: Value) -> Value:
     if x.node is None:
         return size > _LARGEST
     b.notice("approximation", CLAMPED_INFINITY)
-    return size >= _LARGEST
+    overflows = size >= _LARGEST
+    return traced(b, size, inf, lambda *_: b.const(False)) | overflows
 
 
 def ceil(b: Builder, x: Value) -> Value:
@@ -196,12 +196,12 @@ def truncated_mod(b: Builder, x: Value, y: Value) -> Value:
     rest, period = abs(x), b.minimum(abs(y), 1e34)
     # A second round takes out the rounding of the first quotient, which serves up to 2^46.
     for _ in range(2):
-        rest = _minus_product(rest, b.floor(rest / period), period)
+        rest = minus_product(rest, b.floor(rest / period), period)
     rest = b.select(rest < 0, rest + period, rest)
     return b.select(x < 0, -rest, rest)
 
 
-def _minus_product(x: Value, first: Value, second: Value) -> Value:
+def minus_product(x: Value, first: Value, second: Value) -> Value:
     """`x - first * second` without rounding the product: halves of 12 bits multiply exactly."""
     for one, other in product(_halves(first), _halves(second)):
         x = x - one * other
@@ -221,7 +221,7 @@ def floor_div(b: Builder, x: Value, y: Value) -> Value:
     quotient = x // y
     if not x.is_float or (y.const is not None and (y.const == np.floor(y.const)).all()):
         return quotient
-    return quotient - (_minus_product(x, quotient, y) * sign(b, y) < 0).astype(F32)
+    return quotient - (minus_product(x, quotient, y) * sign(b, y) < 0).astype(F32)
 
 
 @_folds_as(np.mod)

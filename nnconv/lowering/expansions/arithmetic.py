@@ -5,7 +5,9 @@ from math import ceil, inf, log2
 import numpy as np
 
 from nnconv.ir import ops
+from nnconv.ir.formulas.math import minus_product
 from nnconv.ir.layers import ACTIVATIONS, fused_clip
+from nnconv.ir.rounding import reaches_a_step, scales_exactly
 from nnconv.ir.types import Quant, broadcast_shapes
 from nnconv.ir.value import Value
 from nnconv.lowering.expansions.legalizer import Legalizer
@@ -71,12 +73,18 @@ def subtract(b: Legalizer, x: Value, y: Value) -> Value | None:
 def divide_by_constant(b: Legalizer, x: Value, y: Value) -> Value | None:
     if y.const is None:
         return None
-    # 41 * (1 / 41) is below 1, so a quotient that is cut to a whole number needs the true DIV.
-    is_cut = b.node.op is not ops.div or any(
-        reader.op in (ops.floor, ops.cast) for reader in b.graph.readers(b.node.output)
-    )
-    is_power_of_two = (np.abs(np.frexp(y.const)[0]) == 0.5).all()
-    return x * (1 / y) if is_power_of_two or not is_cut else None
+    inverse = 1 / y
+    if scales_exactly(y.const) or (b.node.op is ops.div and not _last_bit_matters(b)):
+        return x * inverse
+    if not (np.isfinite(y.const) & np.isfinite(inverse.known(""))).all():
+        return None
+    # 41 * (1 / 41) is below 1. The exact remainder puts that right.
+    roughly = x * inverse
+    return roughly + minus_product(x, roughly, y) * inverse
+
+
+def _last_bit_matters(b: Legalizer) -> bool:
+    return reaches_a_step(b.graph, b.node.output)
 
 
 @expands(ops.clip)
@@ -116,7 +124,7 @@ def shifted(b: Legalizer, x: Value, *, low: float, high: float) -> Value | None:
     if high == inf:
         return b.relu(x - low) + low
     step = (high - low) / 6
-    if step <= 1:
+    if step <= 1 and not (step and _last_bit_matters(b)):
         return b.clip((x - low) * (1 / step if step else 0), 0, 6) * step + low
     # Scaling by a power of two leaves pixel values whole; the excess is then taken off.
     step = 2.0 ** ceil(log2(step))

@@ -30,6 +30,25 @@ for _op in (ops.add, ops.sub, ops.mul, ops.neg, ops.abs_, ops.reduce_sum, ops.re
     normalizes(_op)(partial(_wrapping, _op))
 
 
+def _beyond_32_bits(op: OpDef, b: Legalizer, x: Value, y: Value) -> Value | None:
+    """No computed integer reaches such a constant, so it alone decides the comparison."""
+    fixed = next((each for each in (x, y) if each.const is not None), None)
+    if fixed is None or fixed.is_float or np.can_cast(fixed.dtype, I32):
+        return None
+    array = fixed.known("")
+    fits = (array >= np.iinfo(I32).min) & (array <= np.iinfo(I32).max)
+    if fits.all():
+        return None
+    near, zero = b.const(np.where(fits, array, 0), fixed.dtype), b.const(0, fixed.dtype)
+    computed = b.apply(op, *[near if each is fixed else each for each in (x, y)])
+    decided = b.apply(op, *[each if each is fixed else zero for each in (x, y)])
+    return computed & b.const(fits) | decided & b.const(~fits)
+
+
+for _op in (ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal):
+    normalizes(_op)(partial(_beyond_32_bits, _op))
+
+
 @normalizes(ops.cast)
 def cast(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | None:
     if dtype == BOOL and not fits:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnconv.errors import ModelError
 from nnconv.frontends.onnx.operators.codes import on_codes
-from nnconv.frontends.onnx.registry import Flag, imports
+from nnconv.frontends.onnx.registry import Flag, NodeContext, imports
 from nnconv.ir.builder import Builder
 from nnconv.ir.formulas import math
 from nnconv.ir.types import F32
@@ -24,21 +24,33 @@ def imports_unary(op_type: str, formula: Unary, limits: str = "") -> None:
         return formula(b, x)
 
 
+def _aligned(x: Value, y: Value, axis: int | None) -> Value:
+    """Before opset 7, `y` is aligned with `x` from `axis` onward."""
+    trailing = 0 if axis is None else x.rank - x.axis(axis) - y.rank
+    return y.reshape(*y.shape, *[1] * trailing)
+
+
 def _imports_binary(op_type: str, formula: Binary) -> None:
     @imports(op_type, since=1)
     def aligned(
         b: Builder, x: Value, y: Value, *, broadcast: Flag = 0, axis: int | None = None
     ) -> Value:
-        """Before opset 7, `y` is aligned with `x` from `axis` onward."""
-        trailing = 0 if axis is None else x.rank - x.axis(axis) - y.rank
-        return formula(b, x, y.reshape(*y.shape, *[1] * trailing))
+        return formula(b, x, _aligned(x, y, axis))
 
     @imports(op_type, since=7)
     def binary(b: Builder, x: Value, y: Value) -> Value:
         return formula(b, x, y)
 
 
-def _power(b: Builder, x: Value, y: Value) -> Value:
+@imports("Pow", since=1)
+def power_aligned(
+    b: Builder, x: Value, y: Value, *, broadcast: Flag = 0, axis: int | None = None
+) -> Value:
+    return x ** _aligned(x, y, axis)
+
+
+@imports("Pow", since=7, limits="integers with a computed exponent give at most 2^24")
+def power(b: Builder, x: Value, y: Value, *, ctx: NodeContext) -> Value:
     if x.is_float:
         return x ** y.astype(F32)
     exponent = y.scalar()
@@ -49,9 +61,10 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
         with np.errstate(all="ignore"):
             return b.const(np.float_power(x.const, y.const).astype(x.dtype))
     # A power that should be whole may come out a little below it.
-    power, exponents = b.cast(x, F32, fits=True) ** y.astype(F32), y.astype(F32)
+    reals, exponents = b.cast(x, F32, fits=True) ** y.astype(F32), y.astype(F32)
+    ctx.bounds.require_exact(reals)
     is_whole = b.equal(b.floor(exponents), exponents)
-    return b.select(is_whole, math.round_half_even(b, power), power).astype(x.dtype)
+    return b.select(is_whole, math.round_half_even(b, reals), reals).astype(x.dtype)
 
 
 _UNARY: dict[str, Unary] = {
@@ -89,7 +102,6 @@ _BINARY: dict[str, Binary] = {
     "LessOrEqual": Builder.less_equal,
     "Mul": Builder.mul,
     "Or": Builder.logical_or,
-    "Pow": _power,
     "Sub": Builder.sub,
     "Xor": Builder.not_equal,
 }

@@ -69,8 +69,10 @@ def _unrolled(
     """None if the loop's end turns out to depend on the data, or lies too far off."""
     going, count = b.const(True) if condition is None else condition, len(carried)
     rows: list[list[Value]] = []
+    undecided = body.scope.context.undecided_loops
     while len(rows) < limit and going.scalar() != 0:
-        if going.const is None or len(rows) == MAX_UNROLLED_STEPS:
+        if going.const is None or len(rows) == MAX_UNROLLED_STEPS or id(body.graph) in undecided:
+            undecided.add(id(body.graph))
             return None
         going, *results = body.run(b, [b.const(len(rows), I64), going, *carried])
         carried = results[:count]

@@ -93,7 +93,7 @@ def while_(
     context = scope.context
     writes, budget = context.variables.writes, context.imported + _MAX_UNROLLED_OPERATORS
     values: Sequence[Any] = initial
-    for _ in range(MAX_UNROLLED_STEPS + 1):
+    for _ in range(0 if body_subgraph_index in context.undecided_loops else MAX_UNROLLED_STEPS + 1):
         (goes_on,) = scope.call(b, cond_subgraph_index, values)
         if goes_on.const is None or context.imported > budget:
             break
@@ -101,6 +101,7 @@ def while_(
             return values
         values = scope.call(b, body_subgraph_index, values)
     require(context.variables.writes == writes, ONLY_OUTSIDE_BODIES, "a variable is written")
+    context.undecided_loops.add(body_subgraph_index)
     return _device_loop(b, scope, initial, cond_subgraph_index, body_subgraph_index)
 
 
