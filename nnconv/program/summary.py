@@ -8,7 +8,6 @@ from nnconv.program.android_faults import android_faults
 from nnconv.program.consistency import state_ports
 from nnconv.program.contents import Contents
 from nnconv.program.cost import operation_cost
-from nnconv.program.placement import placements
 from nnconv.program.pool import identity_of
 from nnconv.program.ports import Port
 from nnconv.program.writer import format_version
@@ -32,7 +31,7 @@ def summarize(program: Contents) -> dict[str, Any]:
             [*(a for x in weights for a in _stored(program, x)), *fed]
         ),
         "android_faults": android_faults(program),
-        "drivers": placements(program),
+        "drivers": _placements(program),
         "notices": [
             {"kind": notice.kind, "text": notice.text, "layers": list(notice.layers)}
             for notice in program.notices
@@ -77,3 +76,11 @@ def _port(port: Port) -> dict[str, Any]:
         "zero_point": int(port.zero_point),
         **varying,
     }
+
+
+def _placements(program: Contents) -> list[dict[str, Any]]:
+    if "drivers" not in program.options:
+        return []
+    from nnconv.program.placement import placements  # slow to import, and seldom needed
+
+    return placements(program)
