@@ -45,6 +45,7 @@ def convert(
     range_method: str | None = None,
     equalize: bool = True,
     error_budget: float | None = None,
+    metric: Callable[..., float] | None = None,
     allow_float: bool = True,
     camera: bool = False,
     mean: PerChannel = (),
@@ -82,8 +83,10 @@ def convert(
         keep_float: Glob patterns of source layers or torch modules to leave unquantized.
         range_method: "least-error" (the default), "min-max" or "percentile".
         equalize: Give each channel a gain, so that all fill their tensor's 8-bit range.
-        error_budget: The RMS error allowed in each output, as a share of its RMS. The fewest
-            layers that meet it stay in float.
+        error_budget: The RMS error allowed in each output, as a share of its RMS. The most
+            harmful layers stay in float until it is met on samples kept apart from calibration.
+        metric: Your own error in place of that: `f(float_outputs, quantized_outputs)`, given two
+            dicts by name for each sample. Its mean must be at most `error_budget`.
         allow_float: If false, each operation that would stay in float is a blocker.
         camera: Image inputs take uint8 NHWC pixels, in RGB order. The model gets
             (pixel - `mean`) / `std`, in BGR order if `bgr`.
@@ -97,6 +100,7 @@ def convert(
         "range_method": range_method,
         "equalize": None if equalize else False,
         "error_budget": error_budget,
+        "metric": metric,
     }
     options = Options(
         target=TargetOptions.of(api_level, driver, allow_cpu),

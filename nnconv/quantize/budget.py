@@ -1,33 +1,46 @@
-"""Pick the fewest layers to keep in float for an error budget."""
+"""Pick few layers to keep in float for an error budget."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from functools import cache
+from math import isclose
 
-from nnconv.progress import Progress, track
+from nnconv.progress import Progress, announce
+from nnconv.quantize.effects import Effects
+
+_MOST_TRIED = 12
+_LITTLE_MORE_NOISE, _SAME_ERROR = 1.1, 0.01
 
 
 def layers_to_keep(
-    layers: Sequence[str],
+    effects: Effects,
+    kept: Collection[str],
     error_with: Callable[[frozenset[str]], float],
     budget: float,
     progress: Progress | None,
-) -> frozenset[str]:
-    """Layers that meet the budget in float, of which none can be spared; or all, if none do.
+) -> frozenset[str] | None:
+    """Layers that meet the budget in float, beside those `kept`; or None, if it takes them all.
 
-    They are ranked by the error that each causes when it alone is quantized. That also finds both
-    ends of a bad tensor, where keeping either alone would show no gain.
+    They are the shortest run of the worst that will do, less some that turn out to be needless.
     """
-    error, everything = cache(error_with), frozenset(layers)
+    error = cache(error_with)
+    ranked = [name for name in effects.by_layer if name not in kept]
     if error(frozenset()) <= budget:
         return frozenset()
-    alone = {name: error(everything - {name}) for name in track(layers, progress, "Ranking layers")}
-    ranked = sorted(layers, key=lambda name: -alone[name])
-    count = bisect_left(
-        range(len(ranked)), True, key=lambda n: error(frozenset(ranked[:n])) <= budget
-    )
-    kept = frozenset(ranked[:count])
-    for name in track(ranked[:count][::-1], progress, "Sparing layers"):
-        if error(kept - {name}) <= budget:
-            kept -= {name}
-    return kept
+    announce(progress, "Choosing layers to keep in float")
+    runs = [frozenset(ranked[:count]) for count in range(len(ranked) + 1)]
+    run = runs[bisect_left(runs, True, hi=len(ranked), key=lambda run: error(run) <= budget)]
+
+    def noise(layers: frozenset[str]) -> float:
+        return effects.noise_left(layers.union(kept))
+
+    chosen = run
+    for name in sorted(run, key=lambda name: (noise(run - {name}), name))[:_MOST_TRIED]:
+        fewer = chosen - {name}
+        # A few samples can meet the budget by luck, so there must be a reason for it too.
+        if error(fewer) <= budget and (
+            noise(fewer) <= _LITTLE_MORE_NOISE * noise(run)
+            or isclose(error(fewer), error(run), rel_tol=_SAME_ERROR)
+        ):
+            chosen = fewer
+    return chosen if len(chosen) < len(ranked) else None

@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from nnconv.ir.graph import Graph, Node, Terminal
-from nnconv.ir.layers import fused_clip
 from nnconv.ir.types import F32, Array
 from nnconv.ir.value import Value
 from nnconv.lowering import Target, emit
@@ -27,20 +26,26 @@ Drifts = Mapping[Value, Array]
 
 def measure_drifts(plan: Plan, target: Target, grids: Grids, samples: Sequence[Sample]) -> Drifts:
     """As far as the samples agree on them."""
-    cutter = _Cutter(plan, target, grids)
-    between, given, read = cutter.run(), list(cutter.given), list(cutter.read)
+    graph = plan.graph
+    read = [n.inputs[0] for n in graph.nodes if plan.in_8_bits(n) and _is_cut(graph, n)]
+    read = [x for x in dict.fromkeys(read) if x.node and plan.in_8_bits(x.node)]
     if not read:
         return {}
-    inputs, exact = between.inputs[-len(given) :], []
+    cutter, exact = _Cutter(plan, target, grids), []
+    between = cutter.leading_to(read)
+    given = {
+        t.name: y for t, y in zip(between.inputs[len(graph.inputs) :], cutter.given, strict=True)
+    }
 
     def feeds() -> Iterator[Sample]:
-        computed = inner_values(plan.graph, given + read, samples)
+        computed = inner_values(graph, [*given.values(), *read], samples)
         for sample, arrays in zip(samples, computed, strict=True):
-            exact.append(list(map(channel_means, arrays[len(given) :])))
-            yield {**sample, **{t.name: x for t, x in zip(inputs, arrays, strict=False)}}
+            exact.append([channel_means(arrays[x]) for x in read])
+            yield {**sample, **{name: arrays[y] for name, y in given.items()}}
 
-    results = outputs_of(emit(between, target), feeds())
-    found = [list(map(channel_means, arrays)) for arrays in results]
+    found = [
+        list(map(channel_means, got.values())) for got in outputs_of(emit(between, target), feeds())
+    ]
     return {
         x: _believed(np.array([got[n] - want[n] for got, want in zip(found, exact, strict=True)]))
         for n, x in enumerate(read)
@@ -71,21 +76,19 @@ def _terminals(values: Iterable[Value]) -> tuple[Terminal, ...]:
 
 
 class _Cutter(Marker):
-    """Each layer's input becomes an output, and its result an input."""
+    """Each layer's result becomes an input."""
 
     def __init__(self, plan: Plan, target: Target, grids: Grids) -> None:
         super().__init__(plan, target, grids, Corrections())
         self.given: dict[Value, Value] = {}
-        self.read: dict[Value, Value] = {}
 
     def write_in_8_bits(self, node: Node) -> None:
         super().write_in_8_bits(node)
         if _is_cut(self.graph, node):
-            x, y = node.inputs[0], (fused_clip(self.graph, node) or node).output
-            self.read[x] = self.on_grid(x)
+            y = self.plan.result_of(node)
             self.given[y] = self.renewed[y] = self.b.input(y.shape, F32, self.renewed[y].quant)
 
-    def run(self) -> Graph:
+    def leading_to(self, values: Iterable[Value]) -> Graph:
         graph, b = self.graph, self.b
         inputs, states = (
             list(map(self.enter, graph.inputs)),
@@ -95,4 +98,6 @@ class _Cutter(Marker):
             b.origin = node.origin
             self.visit(node)
         inputs += _terminals(self.given.values())
-        return b.finish(inputs, _terminals(self.read.values()), map(self.leave_state, states))
+        return b.finish(
+            inputs, _terminals(map(self.on_grid, values)), map(self.leave_state, states)
+        )

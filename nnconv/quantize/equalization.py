@@ -10,14 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from nnconv.ir.graph import Node
-from nnconv.ir.layers import fused_clip
 from nnconv.ir.types import Array
 from nnconv.ir.value import Value
 from nnconv.quantize.hazards import has_weights
-from nnconv.quantize.noise import NORM, Noise, ValueNoise, WeightNoise
+from nnconv.quantize.noise import NORM, Noise, ValueNoise, WeightNoise, price_of_an_operation
 from nnconv.quantize.plan import Plan, only_moves
 from nnconv.quantize.running import Seen
-from nnconv.quantize.sensitivity import Sensitivities
 from nnconv.quantize.swishes import GATE_STEPS
 from nnconv.quantize.ties import FIXED, Ties
 from nnconv.quantize.weights import has_per_channel
@@ -25,29 +23,26 @@ from nnconv.quantize.weights import has_per_channel
 _LEAST_GAIN = 1 / 4096
 _ROUNDS = 24
 _ABOVE_PEAK = 1.25
-# An added operation must take away this share of the noise that is left with all of them.
-_WORTH_AN_OPERATION = 0.005
-_NEGLIGIBLE_NOISE = 1e-3
 _CLEAR_GAIN = 10 ** (-0.5 / 10)
 
 
-def noises(ties: Ties, plan: Plan, seen: Seen, felt: Sensitivities) -> dict[Value | Node, Noise]:
+def noises(ties: Ties, plan: Plan, seen: Seen) -> dict[Value | Node, Noise]:
     """One for each value that the plan rounds, and one for each layer's weights."""
     found: dict[Value | Node, Noise] = {}
     closing = {swish.x: swish.closes_at for swish in ties.swishes}
     for node in filter(plan.in_8_bits, plan.graph.nodes):
         if only_moves(node) or plan.is_activation(node):
             continue
-        y = (fused_clip(plan.graph, node) or node).output
+        y = plan.result_of(node)
         entering = [x for x in node.inputs if not (x.node and plan.in_8_bits(x.node))]
         for x in (*entering, y):
-            if x in seen and x in felt:
+            if x in seen:
                 useful = seen[x].above(closing[x]) if x in closing else seen[x]
-                found[x] = ValueNoise(ties.of(x), useful, felt[x])
-        if node.op.is_layer and has_weights(node) and y in felt:
+                found[x] = ValueNoise(ties.of(x), useful)
+        if node.op.is_layer and has_weights(node):
             x, numbers = node.inputs[0], (ties.of(node.inputs[0]), ties.of(node.output))
             per_channel = has_per_channel(node, plan.target)
-            found[node] = WeightNoise(node, numbers, seen[x], felt[y], per_channel)
+            found[node] = WeightNoise(node, numbers, seen[x], seen[y].sensitivities, per_channel)
     return found
 
 
@@ -100,9 +95,8 @@ def _not_worth_it(ties: Ties, noises: Sequence[Noise], gains: Array, groups: Arr
     for noise in noises:
         for group in np.unique(groups[noise.numbers]):
             touching[group].append(noise)
-    price = _WORTH_AN_OPERATION * max(_total(noises, gains), _NEGLIGIBLE_NOISE)
-    # In place of the four operations of a hard swish that had to be spelled out, there are two.
-    sites = [swish.x for swish in ties.swishes if len(swish.nodes) <= 2]
+    price = price_of_an_operation(_total(noises, gains))
+    sites = [swish.x for swish in ties.swishes if not swish.is_spelled_out]
     sites += [*ties.entering, *ties.leaving]
     costs = Counter(group for x in sites for group in np.unique(groups[ties.of(x)]))
     return [

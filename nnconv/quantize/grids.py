@@ -1,7 +1,9 @@
 """Choose the grid of each computed value, within NNAPI's rules on scales."""
 
 from collections.abc import Sequence
-from math import inf, prod
+from math import inf, prod, sqrt
+
+import numpy as np
 
 from nnconv.ir import ops
 from nnconv.ir.builder import NO_PADS
@@ -14,8 +16,9 @@ from nnconv.lowering.eight_bit.grids import downstream_grids
 from nnconv.lowering.eight_bit.trials import imposed_grid
 from nnconv.quantize.hazards import Reasons, has_weights, reals
 from nnconv.quantize.plan import Plan, entries, only_moves
-from nnconv.quantize.ranges import RANGE_METHODS, Range, rounding_error
+from nnconv.quantize.ranges import RANGE_METHODS, Range, clipping_noise, rounding_error
 from nnconv.quantize.running import Seen
+from nnconv.quantize.statistics import Statistics
 from nnconv.quantize.swishes import SIGMOID_SATURATES, swish_of
 from nnconv.spec.enums import Op
 
@@ -31,6 +34,7 @@ _MARGIN = 1.001  # the rules on scales are strict inequalities, in float32
 _WORST_FIXED_GRID = 0.05
 _MOST_UNEVEN_PARTS = 16
 _FEWEST_TRUNCATED_STEPS = 5
+_PRICE_OF_ROOM = 0.002  # of the noise of all tensors
 
 
 def values_to_observe(plan: Plan) -> list[Value]:
@@ -76,6 +80,7 @@ class Grids:
         self._graph, self._target, self._seen = graph, target, seen
         self._method = RANGE_METHODS[method]
         self._given = downstream_grids(graph)  # by the source itself
+        self._all_noise = sum(map(_rounding_noise, seen.values()))
         self._ranges: dict[Value, Range] = {}
 
     def knows(self, value: Value) -> bool:
@@ -96,6 +101,16 @@ class Grids:
         owner, last = self._followed(value, plan)
         (low, high), own = self._useful(last, self._seen[owner].bounds), self._seen[value].bounds
         return low > own[0] or high < own[1]
+
+    def noise(self, value: Value, plan: Plan) -> float:
+        """What its rounding and clipping give the outputs, as a share of their power."""
+        seen, node = self._seen[value], value.node
+        fixed = node and plan.in_8_bits(node) and imposed_grid(node, self._target)
+        rounding = _rounding_noise(seen, (fixed or self.of(value, plan)).scale)
+        owner, last = self._followed(value, plan)
+        is_clipped = not fixed and owner is value
+        clipping = clipping_noise(seen, self._range(owner, last)) if is_clipped else 0
+        return rounding + float(seen.sensitivities.sum()) * clipping
 
     def of_result(self, node: Node, inputs: Sequence[Value], y: Value, plan: Plan) -> Quant:
         """The grid of `y`, which is the node's output after its activation."""
@@ -119,13 +134,21 @@ class Grids:
 
     def _range(self, owner: Value, last: Value) -> Range:
         """Outputs and logits are never clipped: their largest values are the ones that count."""
-        readers = self._graph.readers(last)
-        ranks = any(node.op in (ops.softmax, ops.argmax, ops.top_k) for node in readers)
-        if ranks or last in self._graph.results:
-            return self._seen[owner].bounds
         if owner not in self._ranges:
-            self._ranges[owner] = self._method(self._seen[owner])
-        return self._ranges[owner]
+            lows, highs = zip(
+                self._method(self._seen[owner]), _limits(owner), self._widest(owner), strict=True
+            )
+            self._ranges[owner] = max(lows), min(highs)
+        readers, ranges = self._graph.readers(last), [self._ranges[owner]]
+        ranks = any(node.op in (ops.softmax, ops.argmax, ops.top_k) for node in readers)
+        ranges += [self._seen[owner].bounds] if ranks or last in self._graph.results else []
+        return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+    def _widest(self, value: Value) -> Range:
+        """Room for data that was not seen is a guess, so it may cost only a little noise."""
+        own, (low, high) = _rounding_noise(self._seen[value]), self._seen[value].bounds
+        factor = sqrt(1 + _PRICE_OF_ROOM * self._all_noise / own) if own else 1
+        return low * factor, high * factor
 
     def _useful(self, value: Value, bounds: Range) -> Range:
         reader = self._graph.sole_reader(value)
@@ -133,6 +156,20 @@ class Grids:
         if swish := swish_of(self._graph, value):
             low = swish.closes_at
         return max(bounds[0], low), min(bounds[1], high)
+
+
+def _rounding_noise(seen: Statistics, scale: float | None = None) -> float:
+    """By default, on the grid of its whole range. A channel can lose no more than it has."""
+    step = (seen.bounds[1] - seen.bounds[0]) / 255 if scale is None else scale
+    return float(seen.sensitivities @ np.fmin(step**2 / 12, seen.variances))
+
+
+def _limits(value: Value) -> Range:
+    """What no data will take it beyond, with zero between."""
+    if clip := value.made_by(ops.clip):
+        return min(clip.attrs["low"], 0), max(clip.attrs["high"], 0)
+    cap = node.inputs[1].scalar() if (node := value.made_by(ops.minimum)) else None
+    return -inf, inf if cap is None else max(cap, 0)
 
 
 def _cells(node: Node) -> int:

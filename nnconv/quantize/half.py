@@ -1,6 +1,7 @@
 """Compute a graph in float16, but for the nodes where that would overflow or lose meaning."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from nnconv.ir.graph import Graph, Node
 from nnconv.lowering import Target, emit
 from nnconv.lowering.target import HALF
 from nnconv.program.model import Program
+from nnconv.quantize.effects import Effects, causes_in_float16
 from nnconv.quantize.floats import explain_floats
-from nnconv.quantize.hazards import Reasons, constant_sizes, hazards, reals, wide_range_nodes
+from nnconv.quantize.hazards import Reasons, constant_sizes, hazards, wide_range_nodes
 from nnconv.quantize.plan import by_layer
 from nnconv.quantize.running import Seen
 from nnconv.spec.checks import first_level
@@ -40,7 +42,7 @@ class HalfPrecision:
     """`seen` holds what samples showed of the values, if there were any."""
 
     def __init__(self, graph: Graph, target: Target, seen: Seen) -> None:
-        self._graph, self._target = graph, target
+        self._graph, self._target, self._seen = graph, target, seen
         self._needed = {
             **wide_range_nodes(graph, _is_long_sum, "a long sum may overflow float16"),
             **wide_range_nodes(graph, _has_misfit, "a constant of it is beyond float16's range"),
@@ -48,11 +50,10 @@ class HalfPrecision:
             **hazards(graph),
         }
 
-    @property
-    def layers(self) -> list[str]:
-        """The source layers that are computed in float16."""
-        nodes = [node for node in self._graph.nodes if node not in self._needed]
-        return list(dict.fromkeys(node.origin.name for node in nodes if reals(node.outputs)))
+    @cached_property
+    def effects(self) -> Effects:
+        narrow = [node for node in self._graph.nodes if node not in self._needed]
+        return Effects(causes_in_float16(narrow, self._seen) if self._seen else ())
 
     def program(self, kept: Mapping[str, str]) -> Program:
         """`kept` gives, by name, the reason for each further layer that stays in float32."""

@@ -39,7 +39,7 @@ def mark(plan: Plan, target: Target, grids: Grids, corrections: Corrections) -> 
 class Marker(Rewriter):
     def __init__(self, plan: Plan, target: Target, grids: Grids, corrections: Corrections) -> None:
         super().__init__(plan.graph)
-        self._plan, self._target, self._grids = plan, target, grids
+        self.plan, self._target, self._grids = plan, target, grids
         self._corrections = corrections
         self._rounded: dict[tuple[Value, Quant], Value] = {}
 
@@ -54,13 +54,13 @@ class Marker(Rewriter):
         return entered._replace(updated=self.b.fake_quantize(updated, grid) if grid else updated)
 
     def _enter(self, old: Value) -> Value:
-        if old.quant or not self._plan.wants_codes(old):
+        if old.quant or not self.plan.wants_codes(old):
             return self.enter_as_it_is(old)
-        self.renewed[old] = self.b.input(old.shape, F32, self._grids.of(old, self._plan))
+        self.renewed[old] = self.b.input(old.shape, F32, self._grids.of(old, self.plan))
         return self.renewed[old]
 
     def visit(self, node: Node) -> None:
-        plan = self._plan
+        plan = self.plan
         if plan.in_8_bits(node) and not only_moves(node):
             if node.output not in self.renewed:  # an activation is written with its node
                 self.write_in_8_bits(node)
@@ -83,13 +83,13 @@ class Marker(Rewriter):
         y = self.copy(node, *inputs)[0]
         y = self.copy(clip, y)[0] if clip else y
         if y.quant is None:
-            y = self.b.fake_quantize(y, self._grids.of_result(node, inputs, old, self._plan))
+            y = self.b.fake_quantize(y, self._grids.of_result(node, inputs, old, self.plan))
         self._put(old, y)
 
     def _put(self, old: Value, new: Value) -> None:
         """A tensor that is cut off on purpose is no longer the source's, to be compared with it."""
         self.renewed[old] = new
-        if new.node and not self._grids.cuts_off(old, self._plan):
+        if new.node and not self._grids.cuts_off(old, self.plan):
             new.alias = old.alias
 
     def on_grid(self, old: Value) -> Value:
@@ -97,14 +97,14 @@ class Marker(Rewriter):
         if not x.is_float or (x.quant and x.quant.is_plain):
             return x
         if x.const is None:
-            return self.b.fake_quantize(x, self._grids.of(old, self._plan))
+            return self.b.fake_quantize(x, self._grids.of(old, self.plan))
         low, high = float(x.const.min()), float(x.const.max())
         grid = Quant.covering(low, high, self._target.codes)
         return self._round(x, grid if low or high else grid._replace(scales=(DEAD_SCALE,)))
 
     def _parts(self, node: Node) -> list[Value]:
         """Padding and constants take the result's grid. The lowering rescales other parts."""
-        grid = self._grids.of(node.output, self._plan)
+        grid = self._grids.of(node.output, self.plan)
         if node.op is ops.pad:
             return [self.b.fake_quantize(self.new(node.inputs[0]), grid)]
         parts = map(self.new, node.inputs)
@@ -112,7 +112,7 @@ class Marker(Rewriter):
 
     def _layer_inputs(self, node: Node, result: Value) -> list[Value]:
         old, weights, bias = node.inputs
-        x, wanted = self.on_grid(old), self._grids.of(result, self._plan)
+        x, wanted = self.on_grid(old), self._grids.of(result, self.plan)
         assert x.quant
         per_channel = has_per_channel(node, self._target)
         grid = weight_grid(node, x.quant, wanted, per_channel, self._target.codes)

@@ -22,9 +22,15 @@ NORM = 8
 _MOST_FILTERS = 256  # of a layer with a scale for each, to stand for them all
 _QUIETEST = 1 / 64  # of the median channel: one that the samples never woke may wake later
 _TINY = 1e-300
+_WORTH_AN_OPERATION, _NEGLIGIBLE_NOISE = 0.005, 1e-3
 
 # The numbers of some gains, and by how much the noise rises and falls with the logarithm of each.
 Slopes = tuple[Array, Array, Array]
+
+
+def price_of_an_operation(noise: float) -> float:
+    """How much an added operation must take away, if so much is left with all of them."""
+    return _WORTH_AN_OPERATION * max(noise, _NEGLIGIBLE_NOISE)
 
 
 class Noise(Protocol):
@@ -40,11 +46,11 @@ class Noise(Protocol):
 class ValueNoise:
     """From rounding a computed value."""
 
-    def __init__(self, numbers: Array, seen: Statistics, sensitivity: Array) -> None:
-        self.numbers, self._felt = numbers, sensitivity / (12 * 255**2)
+    def __init__(self, numbers: Array, seen: Statistics) -> None:
+        self.numbers, self._felt = numbers, seen.sensitivities / (12 * 255**2)
         reach = np.maximum([seen.highs, -seen.lows], 0, dtype=np.float64)
         least = np.median(reach, axis=1, keepdims=True) * _QUIETEST
-        self._coarsest = 12 * 255**2 * (seen.variances + seen.means**2)  # all is rounded to zero
+        self._coarsest = 12 * 255**2 * seen.mean_squares  # all is rounded to zero
         self._reach = np.maximum(reach, np.maximum(least, reach.max() / 4096))
 
     def size(self, gains: Array) -> float:

@@ -1,12 +1,13 @@
 """From a simplified float graph to a quantized program."""
 
-import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from math import inf
 
 from nnconv.errors import InputError
 from nnconv.ir.graph import Graph
-from nnconv.ir.runner import run_pass
+from nnconv.ir.runner import run_pass, watching
+from nnconv.ir.value import Value
 from nnconv.lowering import Target, legalize
 from nnconv.program.model import Notice, Program
 from nnconv.progress import Progress, announce, track
@@ -14,15 +15,16 @@ from nnconv.quantize.budget import layers_to_keep
 from nnconv.quantize.eight_bits import EightBits, calibrate
 from nnconv.quantize.half import HalfPrecision, require_half
 from nnconv.quantize.hazards import reals
+from nnconv.quantize.holding import holding_some, keeping_apart
+from nnconv.quantize.notices import budget_notice, error_notice
 from nnconv.quantize.patterns import matching_layers
 from nnconv.quantize.preparation import prepare
-from nnconv.quantize.running import Sample, Trial, observe
+from nnconv.quantize.running import Sample, observe
+from nnconv.quantize.sensitivity import float_results, sense
 from nnconv.quantize.settings import Settings
+from nnconv.quantize.trial import Trial
 from nnconv.quantize.tuning import tune
 
-logger = logging.getLogger(__name__)
-_MOST_HELD, _MOST_HELD_BYTES = 48, 2**25
-_ALARMING = 0.2
 _KEPT, _FOR_BUDGET = "keep_float names it", "it is kept in float to meet the error budget"
 
 
@@ -49,66 +51,71 @@ def quantize_graph(
             f"{'error_budget' if in_half else f'quantize={settings.type!r}'} needs typical "
             "inputs: give them with calibration= (--calibration)"
         )
-    held: list[Sample] = []
-    stream = _holding_some(track(samples, progress, "Calibrating"), held, bool(graph.states))
-    trial = Trial(graph, held)
-    narrowed: HalfPrecision | EightBits
-    if in_half:
-        values = reals(x for node in graph.nodes for x in node.inputs + node.outputs)
-        narrowed = HalfPrecision(graph, target, observe(graph, values, stream))
-    else:
-        seen = calibrate(graph, target, stream)
-        narrowed = tune(target, settings, seen, trial, kept, progress)
+    held, apart, in_order = list[Sample](), list[Sample](), bool(graph.states)
+    stream = track(samples, progress, "Calibrating")
     if settings.error_budget is not None:
-        kept = _within_budget(narrowed, trial, settings.error_budget, kept, progress)
+        stream = keeping_apart(stream, apart, in_order)
+    stream = holding_some(stream, held, in_order)
+    seen = observe(graph, _floats(graph), stream) if in_half else calibrate(graph, target, stream)
+
+    def narrowed(settings: Settings) -> HalfPrecision | EightBits:
+        if not in_half:
+            return tune(target, settings, graph, seen, held, kept, progress)
+        sense(graph, seen, held)
+        return HalfPrecision(graph, target, seen)
+
+    form, trial, notices = narrowed(settings), Trial(graph, held), []
+    if settings.error_budget is not None:
+        trials = [Trial(graph, apart), trial] if apart else [trial]
+        chosen = _within_budget(form, trials, settings, kept, progress)
+        if chosen is None:  # with nothing left to round, gains would only add operations
+            form = narrowed(replace(settings, equalize=False))
+            chosen = frozenset(form.effects.by_layer)
+        kept = _also(chosen, kept)
     announce(progress, "Quantizing")
-    return _with_its_error(narrowed.program(kept), trial)
+    program = form.program(kept)
+    if settings.error_budget is not None:
+        notices.append(_budget_met(program, trials[0], len(apart), settings))
+    worst = [name for name in form.effects.by_layer if name not in kept]
+    notices.append(error_notice(trial.error(program).size, len(held), settings, worst))
+    return replace(program, notices=(*program.notices, *notices))
 
 
-def _with_its_error(program: Program, trial: Trial) -> Program:
-    error = trial.error(program)
-    text = f"on {len(trial.samples)} of the calibration samples, the RMS error is {error:.2%}"
-    if error > _ALARMING:
-        text += "; error_budget= (--error-budget) keeps the layers that cause it in float"
-    return replace(program, notices=(*program.notices, Notice("quantization", text)))
+def _floats(graph: Graph) -> list[Value]:
+    computed = reals(x for node in graph.nodes for x in node.inputs + node.outputs)
+    return computed + float_results(graph)
 
 
-def _holding_some(
-    samples: Iterable[Sample], held: list[Sample], in_order: bool
-) -> Iterator[Sample]:
-    """Pass all on, and leave a few in `held`: evenly spread, or the first if order matters."""
-    step, index = 1, -1
-    for index, sample in enumerate(samples):
-        size = sum(array.nbytes for array in sample.values()) or 1
-        is_full = len(held) >= max(min(_MOST_HELD, _MOST_HELD_BYTES // size), 2)
-        if is_full and not in_order and index % step == 0:
-            held[:], step, is_full = held[::2], 2 * step, False
-        if not is_full and index % step == 0:
-            held.append(sample)
-        yield sample
-    if index < 0:
-        raise InputError("calibration holds no samples; was a generator already used up?")
+def _also(layers: Iterable[str], kept: Mapping[str, str]) -> dict[str, str]:
+    return {**dict.fromkeys(layers, _FOR_BUDGET), **kept}
 
 
 def _within_budget(
-    narrowed: HalfPrecision | EightBits,
-    trial: Trial,
-    budget: float,
+    form: HalfPrecision | EightBits,
+    trials: Sequence[Trial],
+    settings: Settings,
     kept: Mapping[str, str],
     progress: Progress | None,
-) -> dict[str, str]:
-    def also(layers: Iterable[str]) -> dict[str, str]:
-        return {**dict.fromkeys(layers, _FOR_BUDGET), **kept}
+) -> frozenset[str] | None:
+    """Each set of samples must meet the budget with its standard error to spare."""
+    budget = settings.error_budget or 0
 
     def error_with(layers: frozenset[str]) -> float:
-        return trial.error(narrowed.program(also(layers)))
+        program, worst = form.program(_also(layers, kept)), -inf
+        for trial in trials:
+            if (worst := max(worst, sum(trial.error(program, settings.metric)))) > budget:
+                break
+        return worst
 
-    free = [name for name in narrowed.layers if name not in kept]
-    chosen = layers_to_keep(free, error_with, budget, progress)
-    if (error := error_with(chosen)) > budget:
+    with watching(None):
+        return layers_to_keep(form.effects, kept, error_with, budget, progress)
+
+
+def _budget_met(program: Program, trial: Trial, apart: int, settings: Settings) -> Notice:
+    error, budget = trial.error(program, settings.metric).size, settings.error_budget or 0
+    if error > budget:
         raise InputError(
             f"error_budget={budget:g} cannot be met: with every layer in float, "
-            f"the error is still {error:.3g}"
+            f"the {'metric' if settings.metric else 'error'} is still {error:.3g}"
         )
-    logger.info("with %d more layers in float, the error is %.3g", len(chosen), error)
-    return also(chosen)
+    return budget_notice(error, apart, settings)

@@ -84,6 +84,10 @@ class Plan:
     def is_activation(self, node: Node) -> bool:
         return node in self._activations
 
+    def result_of(self, node: Node) -> Value:
+        """Its output, after its activation."""
+        return (fused_clip(self.graph, node) or node).output
+
     def _spread(self) -> None:
         floats, graph = self.floats, self.graph
         free = [

@@ -15,7 +15,7 @@ POINTWISE = {"strides": (1, 1), "pads": NO_PADS, "dilations": (1, 1)}
 
 
 def prepare(graph: Graph, target: Target) -> Graph:
-    graph = _ByteLifter(graph).run()
+    graph = _WeightSharer(_ByteLifter(graph).run()).run()
     return _AffineMerger(Plan(graph, target, needing_float(graph, target), {})).run()
 
 
@@ -28,6 +28,23 @@ class _ByteLifter(Rewriter):
             self.renewed[x] = self.b.input(x.shape, F32, Quant.of(x.dtype, 1))
             return old._replace(value=self.renewed[x])
         return super().enter(old)
+
+
+class _WeightSharer(Rewriter):
+    """Layers with equal weights get one value for them, so that they are rounded alike."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._known: dict[object, Value] = {}
+
+    def rewrite(self, node: Node, *inputs: Value) -> tuple[Value, ...] | None:
+        if not node.op.is_layer or (array := inputs[1].const) is None:
+            return None
+        x, weights, bias = inputs
+        key = node.op, array.shape, weights.quant, array[0].tobytes()
+        first = self._known.setdefault(key, weights)
+        is_same = first is not weights and np.array_equal(first.known(""), array)
+        return self.copy(node, x, first, bias) if is_same else None
 
 
 class _AffineMerger(Rewriter):

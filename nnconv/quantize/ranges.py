@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nnconv.ir.types import Array
 from nnconv.quantize.statistics import Statistics
 
 Range = tuple[float, float]
 _STEPS = 255
 _TAIL = 1e-5
-_SHRINKS = 0.95 ** np.arange(90)
-# Later data will reach further than the samples did, so a narrower range must be a clear gain.
+_FACTORS = 0.95 ** np.r_[0:90, -20:0]
+_TAIL_OF_SPREAD = 0.78  # as in the Gumbel distribution
+# The estimates are rough, so a range other than the one that was seen must be a clear gain.
 _CLEAR_GAIN = 0.8
 
 
@@ -28,17 +30,41 @@ def percentile(seen: Statistics) -> Range:
 
 
 def least_error(seen: Statistics) -> Range:
-    """The range with the least squared error, from rounding and clipping together."""
+    """The range with the least squared error at the outputs, from rounding and clipping."""
     values, shares = seen.histogram()
-    lows, highs = (bound * _SHRINKS for bound in seen.bounds)
-    below = np.maximum(lows[:, None] - values, 0) ** 2 @ shares
-    above = np.maximum(values - highs[:, None], 0) ** 2 @ shares
+    lows, highs = (bound * _FACTORS for bound in seen.bounds)
+    below, above = _clipping(seen, lows, highs)
     rounding = ((highs - lows[:, None]) / _STEPS) ** 2 / 12 * shares[values != 0].sum()
     errors = below[:, None] + above + rounding
     row, column = np.unravel_index(errors.argmin(), errors.shape)
     if not 0 < errors[row, column] < _CLEAR_GAIN * errors[0, 0]:
         return seen.bounds
     return float(lows[row]), float(highs[column])
+
+
+def clipping_noise(seen: Statistics, bounds: Range) -> float:
+    return float(np.sum(_clipping(seen, *np.array(bounds)[:, None])))
+
+
+def _clipping(seen: Statistics, lows: Array, highs: Array) -> tuple[Array, Array]:
+    """The mean square of what each bound cuts off, weighted as the outputs feel it."""
+    (values, shares), emphasis = seen.histogram(), max(seen.peak_emphasis, 1)
+    below = np.maximum(lows[:, None] - values, 0) ** 2 @ shares
+    above = np.maximum(values - highs[:, None], 0) ** 2 @ shares
+    below += _unseen(seen, seen.lows - lows[:, None], seen.spreads[0])
+    above += _unseen(seen, highs[:, None] - seen.highs, seen.spreads[1])
+    return below * emphasis, above * emphasis
+
+
+def _unseen(seen: Statistics, room: Array, spreads: Array) -> Array:
+    """What other samples will lose, given the room beyond each channel's extreme.
+
+    After n samples, the next sets a record once in n + 1 times, by an amount that is taken to be
+    exponential. That counts most in a tensor with few cells, such as a pooled one.
+    """
+    tails, felt = spreads * _TAIL_OF_SPREAD + 1e-30, seen.sensitivities + 1e-300
+    squares = 2 * tails**2 * np.exp(-np.clip(room / tails, 0, 50))
+    return squares @ (felt / felt.sum()) / seen.cells / (seen.samples + 1)
 
 
 def rounding_error(seen: Statistics, scale: float) -> float:

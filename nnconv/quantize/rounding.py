@@ -11,10 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from nnconv.ir import ops
 from nnconv.ir.axes import dilated
-from nnconv.ir.graph import Graph, Node
+from nnconv.ir.graph import Node
 from nnconv.ir.types import F32, Array, Quant
 from nnconv.ir.value import Value
-from nnconv.quantize.running import Sample, inner_values
+from nnconv.quantize.running import Arrays
 
 _MOST_INPUTS = 1200  # of one output; the work grows with the cube
 _MOST_PATCHES = 256  # from one sample
@@ -48,14 +48,19 @@ class _Patches:
 class Rounding:
     """Results are kept, as layers may share weights and an error budget asks for them often."""
 
-    def __init__(self, graph: Graph, layers: Iterable[Node], samples: Iterable[Sample]) -> None:
+    def __init__(self, layers: Iterable[Node]) -> None:
         self._rounded: dict[tuple[Value, Quant], Array] = {}
-        nodes = [node for node in layers if _is_suited(node)]
-        self._patches = {(node.inputs[1], _groups(node)): _blank(node) for node in nodes}
-        values = [node.inputs[0] for node in nodes]
-        for arrays in inner_values(graph, values, samples) if nodes else ():
-            for node, array in zip(nodes, arrays, strict=True):
-                self._patches[node.inputs[1], _groups(node)].add(_patches(node, array))
+        self._nodes = [node for node in layers if _is_suited(node)]
+        self._patches = {(node.inputs[1], _groups(node)): _blank(node) for node in self._nodes}
+
+    @property
+    def inputs(self) -> list[Value]:
+        """The values that it must be shown."""
+        return [node.inputs[0] for node in self._nodes]
+
+    def add(self, arrays: Arrays) -> None:
+        for node in self._nodes:
+            self._patches[node.inputs[1], _groups(node)].add(_patches(node, arrays[node.inputs[0]]))
 
     def weights(self, node: Node, grid: Quant) -> Array:
         key = node.inputs[1], grid

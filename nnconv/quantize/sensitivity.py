@@ -5,7 +5,7 @@ gradient is then, on average, the squared error that a unit of noise in it gives
 is Hutchinson's estimate, and one backward sweep makes it for all values at once.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,47 +14,34 @@ from nnconv.ir.types import F32, Array
 from nnconv.ir.value import Value
 from nnconv.quantize.gradients import input_gradient
 from nnconv.quantize.hazards import reals
-from nnconv.quantize.running import Sample, inner_values
-from nnconv.quantize.statistics import channel_sums
+from nnconv.quantize.running import Arrays, Sample, Seen, inner_values
 
-# By channel: what noise of variance 1 adds to the outputs' squared error, as a share of their own.
-Sensitivities = Mapping[Value, Array]
-Arrays = Mapping[Value, Array]
-
-_FEWEST_SAMPLES, _MOST_SAMPLES, _ENOUGH_ELEMENTS = 4, 16, 2**26
+_FEWEST_SAMPLES, _MOST_SAMPLES, _ENOUGH_ELEMENTS = 4, 16, 2**25
 
 
-def sensitivities(graph: Graph, samples: Sequence[Sample]) -> Sensitivities:
-    """An exact zero, as after a ReLU, is never rounded, and so does not count."""
-    samples, sums = _enough_of(samples, graph), dict[Value, Array]()
-    for arrays, gradients in sweeps(graph, samples):
-        for value, gradient in gradients:
-            with np.errstate(all="ignore"):  # a mask's gradient may be anything
-                squares = channel_sums(np.square(gradient * (arrays[value] != 0)))
-            sums[value] = sums.get(value, 0) + np.nan_to_num(squares, posinf=0)
-    return {value: total / len(samples) for value, total in sums.items()}
+def sense(
+    graph: Graph,
+    seen: Seen,
+    samples: Sequence[Sample],
+    also: Callable[[Arrays, Arrays], None] = lambda arrays, gradients: None,
+) -> None:
+    """Give the statistics their sensitivities, from as few of the samples as will do.
 
-
-def sweeps(
-    graph: Graph, samples: Sequence[Sample]
-) -> Iterator[tuple[Arrays, Iterator[tuple[Value, Array]]]]:
-    """For each sample, the arrays of a legal graph's values, and then their gradients."""
-    results = [y for y in _results(graph) if y.is_float and y.const is None]
-    power = np.zeros(len(results))
-    for found in inner_values(graph, results, samples):
-        power += [_power(array) / len(samples) for array in found]
-    sizes = dict(zip(results, np.sqrt(np.where(power > 0, power, np.inf)), strict=True))
+    `seen` must have the graph's results. `also` is shown each sample's arrays and gradients.
+    """
+    powers = {y: y.size * float(seen[y].mean_squares.mean()) for y in float_results(graph)}
     values = [x for node in graph.nodes for x in node.inputs + node.outputs if x.const is None]
-    values, random = list(dict.fromkeys(values + results)), np.random.default_rng(0)
-    for found in inner_values(graph, values, samples):
-        arrays = dict(zip(values, found, strict=True))
-        seeds = {y: _signs(random, y, 1 / size) for y, size in sizes.items()}
-        yield arrays, _backward(graph, arrays, seeds, random)
+    random = np.random.default_rng(0)
+    for arrays in inner_values(graph, [*values, *powers], _enough_of(samples, graph)):
+        seeds = {y: _signs(random, y, (power or np.inf) ** -0.5) for y, power in powers.items()}
+        gradients = {x: g for x, g in backward(graph, arrays, seeds, random) if x in seen}
+        for value, gradient in gradients.items():
+            seen[value].feel(arrays[value], gradient)
+        also(arrays, gradients)
 
 
-def _results(graph: Graph) -> list[Value]:
-    listed = [t.value for t in graph.outputs] + [state.updated for state in graph.states]
-    return list(dict.fromkeys(listed))
+def float_results(graph: Graph) -> list[Value]:
+    return reals([t.value for t in graph.outputs] + [state.updated for state in graph.states])
 
 
 def _enough_of(samples: Sequence[Sample], graph: Graph) -> Sequence[Sample]:
@@ -64,9 +51,10 @@ def _enough_of(samples: Sequence[Sample], graph: Graph) -> Sequence[Sample]:
     return [samples[int(index * step)] for index in range(count)]
 
 
-def _backward(
+def backward(
     graph: Graph, arrays: Arrays, pending: dict[Value, Array], random: np.random.Generator
 ) -> Iterator[tuple[Value, Array]]:
+    """Each float value with its gradient, given those of the results."""
     for node in reversed(graph.nodes):
         given = {y: pending.pop(y) for y in node.outputs if y in pending}
         yield from given.items()

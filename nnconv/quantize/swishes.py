@@ -32,6 +32,11 @@ class Swish(NamedTuple):
         return self.nodes[-1].output
 
     @property
+    def is_spelled_out(self) -> bool:
+        """Whether it is a hard one in more operations than it has with gains."""
+        return self.is_hard and len(self.nodes) > 1
+
+    @property
     def closes_at(self) -> float:
         """Below this, its 8-bit result is zero."""
         return -3 if self.is_hard else -SIGMOID_SATURATES

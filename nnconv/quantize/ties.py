@@ -16,6 +16,7 @@ from nnconv.ir.value import Value
 from nnconv.lowering.target import FLOAT
 from nnconv.quantize.hazards import has_weights, reals
 from nnconv.quantize.plan import Plan
+from nnconv.quantize.statistics import channels
 from nnconv.quantize.swishes import Swish, swish_of, takes_gains
 from nnconv.spec.enums import Op
 
@@ -29,10 +30,6 @@ _REGROUPING = (
     *(ops.space_to_batch, ops.batch_to_space),
 )
 _PAIRING = (ops.add, ops.sub, ops.maximum, ops.minimum)
-
-
-def channels(value: Value) -> int:
-    return value.shape[-1] if value.shape else 1
 
 
 class Ties:
@@ -73,7 +70,7 @@ class Ties:
     def of(self, value: Value) -> Array:
         """The numbers of a value's channels, as 8-bit operations read it."""
         numbers = self.made.get(value, self.entering.get(value))
-        return np.full(channels(value), FIXED) if numbers is None else numbers
+        return np.full(channels(value.shape), FIXED) if numbers is None else numbers
 
     def groups(self) -> Array:
         """For each gain, the first of all those that it meets in some tensor."""
@@ -93,8 +90,8 @@ class Ties:
                 and given[0].node in self.plan.floats
                 and given[0] not in self.entering
             ):
-                self.entering[given[0]] = self._sets.new(channels(given[0]))
-            self.made[node.output] = self._sets.new(channels(node.output))
+                self.entering[given[0]] = self._sets.new(channels(given[0].shape))
+            self.made[node.output] = self._sets.new(channels(node.output.shape))
         elif node in self.plan.floats and scales_floats:
             self.leaving.update({x: None for x in given if x in self.made})
         elif not any(x in self.made for x in given):
@@ -152,7 +149,7 @@ class Ties:
         return None
 
     def _regrouped(self, x: Value, y: Value) -> Array | None:
-        numbers, count = self._made(x), channels(y)
+        numbers, count = self._made(x), channels(y.shape)
         if count % len(numbers) == 0:
             return np.tile(numbers, count // len(numbers))
         if len(numbers) % count:
@@ -161,17 +158,19 @@ class Ties:
         return numbers[:count]
 
     def _paired(self, node: Node) -> Array:
-        first, *others = (np.resize(self._made(x), channels(node.output)) for x in node.inputs)
+        first, *others = (
+            np.resize(self._made(x), channels(node.output.shape)) for x in node.inputs
+        )
         for numbers in others:
             self._sets.join(first, numbers)
         return first
 
     def _made(self, value: Value) -> Array:
-        return self.made.get(value, np.full(channels(value), FIXED))
+        return self.made.get(value, np.full(channels(value.shape), FIXED))
 
     def _fix(self, value: Value) -> None:
         if value in self.made:
-            self._sets.join(self.made[value], np.full(channels(value), FIXED))
+            self._sets.join(self.made[value], np.full(channels(value.shape), FIXED))
 
 
 def _is_gate_like(factor: Value) -> tuple[bool, int, bool]:

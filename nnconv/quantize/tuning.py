@@ -1,17 +1,27 @@
 """Fit a calibrated graph to 8 bits: its gains, the rounding of its weights, and its biases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from nnconv.ir.graph import Graph
 from nnconv.ir.runner import run_pass
 from nnconv.lowering import Target
 from nnconv.progress import Progress, announce, track
+from nnconv.quantize.calibrated import Calibrated
+from nnconv.quantize.drift import measure_drifts
+from nnconv.quantize.effects import companions, with_companions
 from nnconv.quantize.eight_bits import EightBits, needing_float_on_samples
 from nnconv.quantize.equalization import choose_gains, noises
-from nnconv.quantize.gains import Calibrated, apply_gains
-from nnconv.quantize.running import Sample, Seen, Trial, observe
-from nnconv.quantize.sensitivity import sensitivities
+from nnconv.quantize.gains import apply_gains
+from nnconv.quantize.hazards import has_weights
+from nnconv.quantize.marking import Corrections
+from nnconv.quantize.plan import Plan, by_layer
+from nnconv.quantize.rounding import Rounding
+from nnconv.quantize.running import Sample, Seen, inner_values
+from nnconv.quantize.sensitivity import sense
 from nnconv.quantize.settings import Settings
+from nnconv.quantize.statistics import Statistics
 from nnconv.quantize.ties import Ties
+from nnconv.quantize.tokens import TokenScales, scale_tokens
 
 _FEWEST_SAMPLES = 4  # from which to tell how channels differ
 _MOST_FOR_DRIFTS = 16
@@ -20,33 +30,56 @@ _MOST_FOR_DRIFTS = 16
 def tune(
     target: Target,
     settings: Settings,
+    graph: Graph,
     seen: Seen,
-    trial: Trial,
+    samples: Sequence[Sample],
     kept: Mapping[str, str],
     progress: Progress | None,
 ) -> EightBits:
-    graph, samples = trial.graph, trial.samples
+    joined = companions(graph)
+    kept = with_companions(kept, joined)
     needed = needing_float_on_samples(graph, target, seen, settings.allow_float)
-    form = EightBits(target, settings, Calibrated(graph, seen, needed, {}))
-    if settings.equalize and len(samples) >= _FEWEST_SAMPLES:
-        announce(progress, "Equalizing")
-        ties, felt = Ties(form.plan({})), sensitivities(graph, samples)
-        found = noises(ties, form.plan(kept), seen, felt)
-        if (gains := choose_gains(ties, list(found.values()), seen)) is not None:
-            even = run_pass(apply_gains, ties, gains, seen, needed)
-            form = EightBits(target, settings, _recounted(even, seen, samples))
-    if settings.fit_rounding:
-        form.fit_rounding(track(samples, progress, "Rounding weights"))
-    if settings.correct_biases and len(samples) >= _FEWEST_SAMPLES:
-        form.fit_drifts(samples[:_MOST_FOR_DRIFTS])
+    known, are_enough = Calibrated(graph, seen, needed, {}), len(samples) >= _FEWEST_SAMPLES
+    announce(progress, "Equalizing")
+    equalizes = settings.equalize and are_enough
+    tokens = TokenScales(Plan(graph, target, needed, by_layer(graph, kept)))
+    sense(graph, seen, samples, tokens.feel)
+    if equalizes and (uneven := tokens.worth_it(known)):
+        known = run_pass(scale_tokens, known, tokens, uneven, samples)
+    counted = known.seen
+    if equalizes:
+        known = _equalized(target, known, kept)
+    plan = Plan(known.graph, target, known.needed, {})
+    layers = [n for n in plan.graph.nodes if n.op.is_layer and has_weights(n) and plan.in_8_bits(n)]
+    rounding = Rounding(layers if settings.fit_rounding else ())
+    known = _seen_again(known, counted, rounding, track(samples, progress, "Rounding weights"))
+    form = EightBits(target, known, joined, settings.range_method)
+    form.corrections = Corrections(rounding)
+    if settings.correct_biases:
+        some = samples[:_MOST_FOR_DRIFTS]
+        drifts = measure_drifts(plan, target, form.grids, some) if are_enough else {}
+        form.corrections = Corrections(rounding, known.seen, drifts)
     return form
 
 
-def _recounted(even: Calibrated, before: Seen, samples: Sequence[Sample]) -> Calibrated:
-    """Gains keep the extremes of all samples, but a histogram must be taken again."""
-    unchanged = set(before.values())
-    again = observe(
-        even.graph, [x for x, old in even.seen.items() if old not in unchanged], samples
-    )
-    counted = {x: even.seen[x].with_histogram_of(new) for x, new in again.items()}
-    return even._replace(seen={**even.seen, **counted})
+def _equalized(target: Target, known: Calibrated, kept: Mapping[str, str]) -> Calibrated:
+    graph, seen, needed, _ = known
+    ties = Ties(Plan(graph, target, needed, {}))
+    found = noises(ties, Plan(graph, target, needed, by_layer(graph, kept)), seen)
+    gains = choose_gains(ties, list(found.values()), seen)
+    return known if gains is None else run_pass(apply_gains, known, ties, gains)
+
+
+def _seen_again(
+    known: Calibrated, first: Seen, rounding: Rounding, samples: Iterable[Sample]
+) -> Calibrated:
+    """Gains keep the extremes of all samples, but the histograms must be taken anew."""
+    unchanged = set(first.values())
+    again = {x: Statistics(len(s.lows)) for x, s in known.seen.items() if s not in unchanged}
+    values = [*again, *rounding.inputs]
+    for arrays in inner_values(known.graph, values, samples) if values else ():
+        rounding.add(arrays)
+        for x, statistics in again.items():
+            statistics.count(arrays[x])
+    counted = {x: known.seen[x].with_histogram_of(each) for x, each in again.items()}
+    return known._replace(seen={**known.seen, **counted})

@@ -14,6 +14,7 @@ from nnconv.errors import ExecutionError, InputError
 from nnconv.program.file import load
 from nnconv.program.model import Program
 from nnconv.progress import Progress, announce, track
+from nnconv.verification.blame import by_effect
 from nnconv.verification.doubts import doubts
 from nnconv.verification.entries import verify_entries
 from nnconv.verification.layers import Measured, OpenSession, measure_layers
@@ -60,7 +61,7 @@ def verify(
     the first `samples` of them run in order, as one stream. With none, four are generated from
     `seed`. `tolerance` is the largest error of an output, as a share of its full scale; without
     it, the outputs must agree as their precision allows, and any error that rounding does not
-    explain is a failure. `by_layer` ranks the layers by the noise that each adds. Other keywords
+    explain is a failure. `by_layer` ranks the layers by the harm that each does. Other keywords
     are those of `Session`.
 
     Each entry is verified by itself, or only the one that `entry` names.
@@ -118,7 +119,7 @@ def _verify_entry(
     if by_layer or layers_decide or differ:
         steps = track(stream, progress, "Comparing layers")
         measured = measure_layers(reference, program, steps, open_session, by_layer or differ)
-    layers = judge_layers(measured, precision)
+    layers = by_effect(judge_layers(measured, precision), program)
     deciding = layers if layers_decide else ()
     outcome, reason = verdict(compared, outputs, deciding, precision, tolerance, generated)
     notes = causes(program, compared, outputs, precision, tolerance, generated)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nnconv.program.gains import recorded_gains
 from nnconv.program.model import Port, Program, Provenance, SourceTensor
+from nnconv.program.tuning import recorded_gains
 from nnconv.spec.graph import Array, Model, OperandType, Operation
 from nnconv.verification.runtimes import Grid
 

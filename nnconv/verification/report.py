@@ -36,6 +36,8 @@ class LayerError:
     """What a source layer adds to the error, when it is given the source's own inputs.
 
     `accumulated_snr_db` is of its tensor in an ordinary run, with the noise of all earlier layers.
+    `effect_snr_db` is what the outputs would have if nothing else were rounded, as estimated when
+    nnconv quantized the model.
     """
 
     name: str
@@ -46,11 +48,12 @@ class LayerError:
     snr_db: float
     accumulated_snr_db: float | None
     ok: bool
+    effect_snr_db: float | None = None
 
 
 @dataclass(frozen=True)
 class Report:
-    """`layers` has the noisiest first, and is empty if they were neither asked for nor needed."""
+    """`layers` has the worst first, and is empty if they were neither asked for nor needed."""
 
     ok: bool
     reason: str
@@ -89,8 +92,13 @@ class Report:
             f"Against {self.runtime}, on {inputs} ({self.precision}):",
             indent(table(rows, right={2}), "  "),
         ]
-        if noisy := [each for each in self.layers if each.snr_db < inf][:layers]:
-            parts += ["Layers that add the most noise:", indent(_layer_table(noisy), "  ")]
+        noisy = [each for each in self.layers if each.snr_db < inf]
+        if _has_effects(noisy):  # a fault must show, however little its layer's rounding matters
+            shown = sorted(noisy, key=lambda each: each.ok)[:layers]
+            noisy = [each for each in noisy if each in shown]
+        if noisy := noisy[:layers]:
+            harm = "harm the outputs most" if _has_effects(noisy) else "add the most noise"
+            parts += [f"Layers that {harm}:", indent(_layer_table(noisy), "  ")]
         parts += [fill(f"Note: {note}", _WIDTH, break_long_words=False) for note in self.notes]
         parts.append(f"{self.verdict.name}: {self.reason}")
         return "\n".join(parts)
@@ -123,7 +131,15 @@ def _layer_table(layers: list[LayerError]) -> str:
         for each in layers
     ]
     so_far = "so far" if layers[0].accumulated_snr_db is not None else ""
-    return table([("own SNR", so_far, "error", "operator", "layer"), *rows], right={0, 1, 2})
+    lines = [("own SNR", so_far, "error", "operator", "layer"), *rows]
+    if not _has_effects(layers):
+        return table(lines, right={0, 1, 2})
+    effects = ["effect", *[decibel_text(each.effect_snr_db) for each in layers]]
+    return table([(x, *line) for x, line in zip(effects, lines, strict=True)], right={0, 1, 2, 3})
+
+
+def _has_effects(layers: list[LayerError]) -> bool:
+    return any(each.effect_snr_db is not None for each in layers)
 
 
 def _json(value: Any) -> Any:

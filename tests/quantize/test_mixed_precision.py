@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nnconv
+from nnconv.quantize.holding import keeping_apart
 from tests.quantize.models import (
     CLASSIFIER,
     STEM,
@@ -92,9 +93,79 @@ def test_the_budget_keeps_both_ends_of_a_bad_tensor():
     text = """a = MatMul(x, w0) t = Tanh(a) b = MatMul(t, w1) g = Gather<axis=1>(b, swaps)
         c = MatMul(g, w2) y = MatMul(c, w3)"""  # the gather keeps equalization out
     model = model_of(text, data, swaps=np.arange(16) ^ 1, **weights)
-    program = quantized(model, data, error_budget=0.04)
+    program = quantized(model, data, error_budget=0.05)
     assert layers_in(program) == {"b", "g", "c"}
     assert error_of(program, model, data) <= 0.04
+
+
+def two_heads():
+    """Both are as bad as `planted`, but little of "faint" reaches its output."""
+    data = samples(30, (1, 16))
+    weights = {f"w{n}": normal(16, 16, scale=0.3, seed=n) for n in range(5)}
+    weights["w0"][:, 0] = 0
+    weights["w1"][0], weights["w2"][0] = 60, 400
+    weights["w4"] *= 0.001
+    text = """a = MatMul(x, w0) t = Tanh(a) loud = MatMul(t, w1) y = Tanh(loud)
+        faint = MatMul(t, w2) u = Tanh(faint) b = MatMul(t, w3) c = MatMul(u, w4) z = Add(b, c)"""
+    return model_of(text, data, outputs="y z", **weights), data
+
+
+def test_layers_are_blamed_by_their_effect_on_the_outputs():
+    model, data = two_heads()
+    program = quantized(model, data, equalize=False)
+    report = nnconv.verify(model, program, data, by_layer=True)
+    assert min(report.layers, key=lambda layer: layer.snr_db).name == "faint"
+    assert report.layers[0].name == "loud" == program.notices[-1].layers[0]
+    assert report.layers[0].effect_snr_db == pytest.approx(report.outputs[0].snr_db, abs=5)
+    assert "Layers that harm the outputs most" in str(report)
+    assert "far from float" in program.notices[-1].text
+
+
+def test_a_metric_decides_what_stays_in_float():
+    model, data = two_heads()
+
+    def largest_error_in(name):
+        return lambda exact, ours: np.abs(exact[name] - ours[name]).max()
+
+    options = {"error_budget": 0.1, "equalize": False}
+    assert not layers_in(quantized(model, data, metric=largest_error_in("z"), **options))
+    program = quantized(model, data, metric=largest_error_in("y"), **options)
+    assert layers_in(program) == {"loud"}
+    assert (
+        "on 10 samples kept apart from calibration, the metric is 0.0" in program.notices[-2].text
+    )
+
+
+def test_the_budget_is_judged_on_samples_that_set_no_range():
+    data = samples(30, (1, 16))
+    data[3]["x"] *= 50
+    model = model_of("y = MatMul(x, w)", data, w=normal(16, 16))
+    assert error_of(quantized(model, data), model, data) < 0.2
+    assert layers_in(quantized(model, data, error_budget=0.2)) == {"y"}
+    few = quantized(model, data[:3], error_budget=0.2)
+    assert "met on the calibration samples" in few.notices[-2].text
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_each_sample_is_either_kept_apart_or_passed_on(in_order):
+    data, apart = [{"x": np.array(n)} for n in range(500)], []
+    passed = [int(sample["x"]) for sample in keeping_apart(data, apart, in_order)]
+    held = [int(sample["x"]) for sample in apart]
+    assert sorted(passed + held) == list(range(500))
+    assert held + passed == list(range(500)) if in_order else held[-1] > 480
+    assert 24 <= len(held) <= 48
+
+
+@pytest.mark.parametrize("name", ["c", "g", "s"])
+def test_a_layer_and_its_swish_are_kept_together(name):
+    model = model_of("c = Conv(x, w1, b1) g = Sigmoid(c) s = Mul(c, g) y = Conv(s, w2)")
+    assert layers_in(quantized(model, keep_float=[name])) == {"c", "g", "s"}
+
+
+@pytest.mark.parametrize(("score", "text"), [([1, 2], "one number"), (np.nan, "returned NaN")])
+def test_a_metric_that_gives_no_number_is_named(score, text):
+    with pytest.raises(nnconv.InputError, match=text):
+        quantized(model_of(CLASSIFIER), metric=lambda exact, ours: score, error_budget=2)
 
 
 @pytest.mark.parametrize("quantize", ["int8", "float16"])
@@ -107,12 +178,15 @@ def test_a_loose_budget_keeps_nothing_and_a_tight_one_is_met(quantize):
 @pytest.mark.parametrize(
     ("options", "text"),
     [
-        ({"quantize": "int4"}, "one of uint8, int8, float16, not 'int4'"),
+        ({"quantize": "int4"}, "one of uint8, int8, float16, int8-weights, not 'int4'"),
         ({"quantize": "int8"}, "needs typical inputs"),
         ({"quantize": "int8", "range_method": "kl"}, "one of min-max"),
         ({"quantize": "int8", "error_budget": 30}, "between 0 and 1"),
         ({"quantize": "int8", "error_budget": np.nan}, "between 0 and 1"),
         ({"quantize": "float16", "error_budget": 0.1}, "error_budget needs typical inputs"),
+        ({"quantize": "int8", "metric": max}, "metric needs error_budget"),
+        ({"quantize": "int8", "metric": "iou", "error_budget": 0.1}, "metric must be a function"),
+        ({"equalize": False}, "equalize has no effect without quantize"),
         ({"keep_float": ["c"]}, "keep_float has no effect without quantize"),
         ({"calibration": []}, "calibration has no effect without quantize"),
     ],
