@@ -18,15 +18,15 @@ from nnconv.errors import NnconvError
 # Each is a function or a group of commands of this name, in a module of this name.
 COMMANDS = (
     "convert",
-    "run",
-    "inspect",
     "verify",
-    "ops",
     "deploy",
+    "run",
     "bench",
+    "inspect",
+    "ops",
     "devices",
-    "drivers",
     "hostlib",
+    "drivers",
 )
 
 
@@ -65,7 +65,9 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            # Given as short_help, a line is wrapped to the terminal's width, and not cut.
+            summary = (command.__doc__ or "").partition("\n")[0]
+            app.command(name, short_help=summary)(command)
     return app
 
 
@@ -81,7 +83,10 @@ def _nnconv(
         typer.Option("--version", is_eager=True, callback=_print_version, help="Show the version."),
     ] = False,
 ) -> None:
-    """Compile ONNX and TFLite models to Android NNAPI graphs, and prove them on this machine."""
+    """Compile ONNX and TFLite models to Android NNAPI graphs, and prove them on this machine.
+
+    The usual way is convert, verify, deploy. `nnconv COMMAND --help` lists a command's flags.
+    """
 
 
 def _explained(error: Exception) -> str:

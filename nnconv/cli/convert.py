@@ -21,20 +21,27 @@ def convert(
         list[Path],
         typer.Argument(
             metavar="MODEL...",
-            help="An ONNX or TFLite file. Several, each also as NAME=FILE, become entries.",
+            help="An .onnx, .ort, .tflite or .task file. Several, each also as NAME=FILE, become "
+            "the entries of one program.",
         ),
     ],
     out: Annotated[
         Path | None,
-        flags.output_file("-o", "--out", help="By default, MODEL's name with .nnapi."),
+        flags.output_file("-o", "--out", help="The file to write: by default, MODEL's, as .nnapi."),
     ] = None,
     api_level: Annotated[
         int | None,
-        typer.Option(metavar="N", help="The app's minSdk, from 27 up: 29, or the driver's level."),
+        typer.Option(
+            metavar="N", help="The app's minSdk: 27 and up. By default the driver's, or else 29."
+        ),
     ] = None,
     drivers: Annotated[
         list[str] | None,
-        flags.repeated("--driver", metavar="NAME|PATH", help="A driver that must take all of it."),
+        flags.repeated(
+            "--driver",
+            metavar="NAME|PATH",
+            help="A driver that must take every operation; see `nnconv drivers`.",
+        ),
     ] = None,
     allow_cpu: Annotated[
         bool, typer.Option("--allow-cpu", help="Leave to the CPU what the driver cannot take.")
@@ -47,14 +54,14 @@ def convert(
     states: flags.States = None,
     signature: flags.Signature = None,
     member: flags.Member = None,
-    bounds: Annotated[
-        list[str] | None,
-        flags.repeated(
-            "--bound", metavar="TENSOR=N", help="The greatest size, where it depends on the data."
-        ),
-    ] = None,
+    bounds: flags.Bounds = None,
     quantize: Annotated[
-        str | None, typer.Option(metavar="TYPE", help="uint8, int8, float16 or int8-weights.")
+        str | None,
+        typer.Option(
+            metavar="TYPE",
+            help="uint8 or int8, with --calibration; float16; or int8-weights, which narrows only "
+            "the file.",
+        ),
     ] = None,
     calibration: Annotated[
         list[str] | None,
@@ -67,23 +74,31 @@ def convert(
         flags.repeated(metavar="PATTERN", help="Leave the layers named so unquantized: 'head*'."),
     ] = None,
     range_method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="min-max, percentile or least-error.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="How ranges are calibrated: least-error (the default), min-max or percentile.",
+        ),
     ] = None,
     no_equalize: Annotated[
         bool, typer.Option("--no-equalize", help="Quantize without a gain for each channel.")
     ] = False,
     error_budget: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Keep the fewest layers in float for this RMS error."),
+        typer.Option(
+            metavar="SHARE",
+            help="Keep layers in float until each output's RMS error is within this share of its "
+            "RMS, such as 0.02.",
+        ),
     ] = None,
     no_float: Annotated[
         bool, typer.Option("--no-float", help="Refuse a quantized program with any float in it.")
     ] = False,
     quantized_inputs: Annotated[
-        bool, typer.Option("--quantized-inputs", help="Take inputs in 8 bits.")
+        bool, typer.Option("--quantized-inputs", help="Take 8-bit codes in place of floats.")
     ] = False,
     quantized_outputs: Annotated[
-        bool, typer.Option("--quantized-outputs", help="Give outputs in 8 bits.")
+        bool, typer.Option("--quantized-outputs", help="Give 8-bit codes in place of floats.")
     ] = False,
     camera: Annotated[
         bool,
@@ -97,7 +112,10 @@ def convert(
         flags.repeated("--rename-output", metavar="OLD=NEW", help="Rename an output."),
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Carry these class names, one on a line.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Carry these class names: one on a line, or as JSON or CSV."
+        ),
     ] = None,
     metadata: Annotated[
         list[str] | None, flags.repeated(metavar="NAME=FILE", help="Carry a file in the program.")
@@ -112,16 +130,18 @@ def convert(
     ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Convert an ONNX or TFLite model to a .nnapi program."""
+    """Convert an ONNX or TFLite model to a .nnapi program.
+
+    It takes the whole model, or names every node in the way and what to change.
+    """
     out, outputs = _file_among(out, outputs or [])
     named = values.models_by_entry(models, out)
     model = next(iter(named.values()))
     source = named if len(models) > 1 else model
     options = values.source_options(
-        model, input_shapes, dims, constants, inputs, outputs, states, signature, member
+        model, input_shapes, dims, constants, inputs, outputs, states, signature, member, bounds
     )
     carried = values.by_name("--metadata", metadata, Path, "vocabulary=vocab.txt")
-    limits = values.by_name("--bound", bounds, int, "frames=400")
     renamed = values.name_pairs("--rename-output", rename_outputs)
     if (mean or std or bgr) and not (camera or calibration):
         raise values.wrong("--mean, --std, --bgr", "they need --camera, or images as --calibration")
@@ -151,7 +171,6 @@ def convert(
     options |= values.given(
         driver=drivers or None,
         allow_cpu=allow_cpu or None,
-        bounds=limits or None,
         quantize=quantize and quantize.lower(),
         calibration=files,
         keep_float=keep_float,

@@ -69,7 +69,7 @@ def deploy(
     loop_timeout: session_flags.LoopTimeout = None,
     relax_float16: session_flags.RelaxFloat16 = False,
 ) -> None:
-    """Try a program on each NNAPI device of a phone, or write a project around it.
+    """Try a program on each NNAPI device of a phone, or write a project for an app.
 
     Without --input, it runs on generated values, and tries each entry.
     """
@@ -78,7 +78,7 @@ def deploy(
     if force and project is None:
         raise values.wrong("--force", "it needs --project")
     if project is not None:
-        return _write_project(load_program(program), project, force)
+        return _write_project(load_program(program), project, force, as_json)
     from nnconv.data.samples import SampleFiles
     from nnconv.deploy.phone import connect
     from nnconv.reports.phone import trial_text
@@ -142,9 +142,12 @@ def _mending(
     return work
 
 
-def _write_project(program: "Program", folder: Path, force: bool) -> None:
+def _write_project(program: "Program", folder: Path, force: bool, as_json: bool) -> None:
     from nnconv.deploy.project import write_project
 
-    for name in write_project(program, folder, force=force):
+    kept = write_project(program, folder, force=force)
+    if as_json:
+        return print_json({"project": str(folder), "kept_edits": kept})
+    for name in kept:
         tell(f"note: kept your edits to {name}")
     print_text(f"wrote {folder}; in it, `cmake -S . -B build && cmake --build build` builds it")

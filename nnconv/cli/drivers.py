@@ -10,12 +10,13 @@ from nnconv.cli.deploy import OnPhone, Runner, Serial, phone_if_asked
 from nnconv.cli.loading import check_outputs
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 
-drivers = typer.Typer(rich_markup_mode=None)
+_LIST = "List the profiles of drivers that --driver knows, or make one from a phone."
+
+drivers = typer.Typer(rich_markup_mode=None, help=_LIST, short_help=_LIST)
 
 
 @drivers.callback(invoke_without_command=True)
 def _list(context: typer.Context, as_json: flags.Json = False) -> None:
-    """List the profiles of drivers that --driver knows, or make one from a phone."""
     if context.invoked_subcommand:
         return
     from nnconv.reports.text import table
@@ -39,7 +40,10 @@ def _list(context: typer.Context, as_json: flags.Json = False) -> None:
 def show(
     driver: Annotated[str, typer.Argument(metavar="NAME|PATH", help="A driver's profile.")],
 ) -> None:
-    """Check a profile and print it, with its sources. A copy is a start for one of your own."""
+    """Check a profile and print it, with its sources.
+
+    A copy is a start for one of your own.
+    """
     from nnconv.spec.drivers.loading import read_profile
     from nnconv.spec.drivers.profile import profile_text
 
@@ -52,16 +56,17 @@ def probe(
         str, typer.Option(metavar="NAME", help="The device to ask; see `nnconv devices --phone`.")
     ],
     output: Annotated[Path, flags.output_file("-o", "--output", help="The profile to write.")],
+    as_json: flags.Json = False,
     backend: session_flags.Backend = "auto",
     library: session_flags.Library = None,
     phone: OnPhone = False,
     serial: Serial = None,
     runner: Runner = None,
 ) -> None:
-    """Ask a device about small generated models, and write its profile.
+    """Find out what a device takes, and write its profile.
 
-    The device is on the phone that adb reaches, unless it is simulated, or --library or --backend
-    is given without --phone.
+    It is asked about small generated models. It is on the phone that adb reaches, unless it is
+    simulated, or --library or --backend is given without --phone.
     """
     from nnconv.backend_nnapi.api import is_bundled
     from nnconv.probing import devices, profiles
@@ -78,7 +83,12 @@ def probe(
     profiles.write_profile(output, profile)
     entries = profile["operations"]
     count, level = len(entries), profile["api_level"]
-    print_text(f"{asked.name}: {count} operations at API level {level}, from {asked.asked:,} calls")
+    if as_json:
+        found = {"api_level": level, "operations": count, "calls": asked.asked}
+        print_json({"file": str(output), "device": asked.name, **found})
+    else:
+        calls = f"from {asked.asked:,} calls"
+        print_text(f"{asked.name}: {count} operations at API level {level}, {calls}")
     for name, entry in entries.items():
         if "note" in entry:
             tell(f"note: {name}: {entry['note']}")

@@ -16,7 +16,7 @@ def repeated(*names: str, metavar: str, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"{help} May be repeated.")
 
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The program's source model.")]
 ProgramPath = Annotated[Path, typer.Argument(metavar="PROGRAM", help="A .nnapi file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Html = Annotated[Path | None, output_file(help="Write a page with the graph and its layers.")]
@@ -61,6 +61,14 @@ States = Annotated[
 Signature = Annotated[
     list[str] | None, repeated(metavar="NAME", help="A TFLite signature to take, as an entry.")
 ]
+Bounds = Annotated[
+    list[str] | None,
+    repeated(
+        "--bound",
+        metavar="TENSOR=N",
+        help="The greatest size of a tensor whose size depends on the data.",
+    ),
+]
 Member = Annotated[
     str | None, typer.Option(metavar="NAME", help="Which model of a .task bundle to take.")
 ]
@@ -76,5 +84,7 @@ Mean = Annotated[
     str | None,
     typer.Option(metavar="R,G,B", help="The model takes (pixel - mean) / std, of pixels 0 to 255."),
 ]
-Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="See --mean.")]
+Std = Annotated[
+    str | None, typer.Option(metavar="R,G,B", help="The divisor that goes with --mean.")
+]
 Bgr = Annotated[bool, typer.Option("--bgr", help="The model takes blue first.")]

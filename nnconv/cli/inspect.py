@@ -41,12 +41,13 @@ def inspect(
     states: flags.States = None,
     signature: flags.Signature = None,
     member: flags.Member = None,
+    bounds: flags.Bounds = None,
 ) -> None:
     """Show a program layer by layer, or the API levels at which a model converts."""
     if calls and as_json:
         raise values.wrong("--calls", "it cannot go with --json")
     options = values.source_options(
-        file, input_shapes, dims, constants, inputs, outputs, states, signature, member
+        file, input_shapes, dims, constants, inputs, outputs, states, signature, member, bounds
     )
     check_outputs([html, netron], [file, *map(Path, drivers or ())])
     if is_program(file):

@@ -1,8 +1,9 @@
 """`nnconv run`."""
 
 from collections.abc import Iterable
+from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,9 @@ from nnconv.cli.loading import check_outputs, load_program
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 from nnconv.errors import InputError
 from nnconv.progress import track
+
+if TYPE_CHECKING:
+    from nnconv.spec.diagnostics import Record
 
 
 def run(
@@ -48,6 +52,12 @@ def run(
     relax_float16: session_flags.RelaxFloat16 = False,
     threads: session_flags.Threads = None,
     burst: session_flags.Burst = True,
+    diagnostics: Annotated[
+        bool,
+        typer.Option(
+            "--diagnostics", help="Show the runtime's records of the compilation and each run."
+        ),
+    ] = False,
 ) -> None:
     """Run a program on arrays or images, and show or save its outputs."""
     if random and inputs:
@@ -86,6 +96,7 @@ def run(
             threads=threads,
             burst=burst,
             seed=seed,
+            diagnostics=diagnostics,
         ) as session,
         progress_line() as progress,
     ):
@@ -95,7 +106,17 @@ def run(
         write_arrays(output, results)
         tell(f"wrote {output}")
     described = describe_outputs(loaded, results)
-    print_json({"outputs": described}) if as_json else print_text(outputs_text(described))
+    records = [_described(record) for record in session.diagnostics]
+    if as_json:
+        print_json({"outputs": described} | ({"diagnostics": records} if diagnostics else {}))
+    else:
+        lines = (" ".join(f"{key}={value}" for key, value in each.items()) for each in records)
+        print_text("\n".join([outputs_text(described), *lines]))
+
+
+def _described(record: "Record") -> dict[str, Any]:
+    fields = {key: x.name if isinstance(x, Enum) else x for key, x in vars(record).items()}
+    return fields | {"model_arch_hash": record.model_arch_hash.hex()}
 
 
 def _stacked(runs: list[dict[str, Any]]) -> dict[str, Any]:

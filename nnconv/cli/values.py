@@ -23,7 +23,8 @@ def source_options(
     outputs: list[str] | None,
     states: list[str] | None,
     signature: list[str] | None,
-    member: str | None = None,
+    member: str | None,
+    bounds: list[str] | None,
 ) -> dict[str, Any]:
     """Those keywords of `convert` that say how to read a source model, and that were given."""
     shapes = _named(input_shapes, model, member)
@@ -36,6 +37,7 @@ def source_options(
         "state": name_pairs("--state", states),
         "signature": signature[0] if signature and len(signature) == 1 else signature,
         "member": member,
+        "bounds": by_name("--bound", bounds, int, "frames=400"),
     }
     return {keyword: value for keyword, value in options.items() if value}
 

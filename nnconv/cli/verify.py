@@ -23,7 +23,9 @@ def verify(
         int | None,
         typer.Option(min=1, metavar="N", help="How many inputs: all given, or 4 generated."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="For generated inputs.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The seed of generated inputs.")
+    ] = 0,
     mean: flags.Mean = None,
     std: flags.Std = None,
     bgr: flags.Bgr = False,
@@ -41,7 +43,10 @@ def verify(
     relax_float16: session_flags.RelaxFloat16 = False,
     threads: session_flags.Threads = None,
 ) -> None:
-    """Compare a program with its source model on onnxruntime or LiteRT. Exits 0 on a pass."""
+    """Compare a program with its source model on onnxruntime or LiteRT.
+
+    The verdict is passed, inconclusive or failed, and only the first exits with 0.
+    """
     from nnconv import verification
     from nnconv.data.samples import SampleFiles
 

@@ -37,6 +37,30 @@ def test_devices_of_a_library(nnconv, old_libraries):
     assert "cannot load the NNAPI library" in nnconv("devices --library nowhere.so", status=1)
 
 
+def test_hostlib_reports_as_json(nnconv):
+    report = json.loads(nnconv("hostlib -o host --api-level 32 --simulate armnn --json"))
+    assert report == {
+        "file": "host/libneuralnetworks.so",
+        "api_level": 31,
+        "simulated_devices": ["simulated:armnn"],
+    }
+    assert "simulated:armnn" in nnconv(f"devices --library {report['file']}")
+
+
+def test_a_project_reports_as_json(nnconv, tmp_path):
+    nnconv("deploy model.nnapi --project app")
+    (tmp_path / "app" / "run.c").write_text("mine")
+    report = json.loads(nnconv("deploy model.nnapi --project app --json"))
+    assert report == {"project": "app", "kept_edits": ["run.c"]}
+
+
+def test_run_shows_diagnostics(nnconv):
+    report = json.loads(nnconv("run model.nnapi -i samples.npz --each --diagnostics --json"))
+    compilation, *runs = report["diagnostics"]
+    assert (compilation["input_data_class"], len(runs)) == ("FLOAT32", 16)
+    assert "execution_mode=SYNC" in nnconv("run model.nnapi --random --no-burst --diagnostics")
+
+
 def test_bench(nnconv):
     everything().save("m.nnapi")
     report = json.loads(nnconv("bench m.nnapi --runs 5 --warmup 2 --json"))

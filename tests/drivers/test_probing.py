@@ -1,5 +1,6 @@
 """Probing, on simulated devices and on stand-ins for drivers that no profile describes."""
 
+import json
 import random
 from collections import defaultdict
 from contextlib import suppress
@@ -176,7 +177,11 @@ def test_a_program_mends_a_profile():
 def test_the_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     written(tmp_path / "npu.json", only("ADD", api_level=29, RELU={"max_rank": 2}))
-    command("drivers", "probe", "--device", "simulated:npu.json", "-o", "my.json").succeeded()
+    probed = command(
+        "drivers", "probe", "--device", "simulated:npu.json", "-o", "my.json", "--json"
+    )
+    report = json.loads(probed.succeeded().out)
+    assert (report["file"], report["api_level"], report["operations"]) == ("my.json", 29, 2)
     found = load_driver("my.json")
     assert (found.api_level, set(found.operations)) == (29, {Op.ADD, Op.RELU})
     assert found.operations[Op.RELU].max_rank == 2
