@@ -1,4 +1,4 @@
-"""What counts as agreement when the user gives no tolerance. docs/converting.md has the table."""
+"""What counts as agreement when the user gives no tolerance. docs/verifying.md has the table."""
 
 from enum import StrEnum
 

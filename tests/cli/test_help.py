@@ -35,7 +35,7 @@ def without_a_flag(function, command):
 
 
 def test_each_keyword_that_can_be_typed_has_a_flag():
-    objects = {"source", "example_inputs", "custom_ops", "progress"}
+    objects = {"source", "example_inputs", "custom_ops", "metric", "progress"}
     assert without_a_flag(library.convert, "convert") == objects
     # `bench` always measures.
     assert without_a_flag(library.Session, "run") == {"program", "measure_timing"}
