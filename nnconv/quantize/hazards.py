@@ -16,7 +16,9 @@ INTEGERS = "it computes with integers, indices or coordinates, which must stay e
 MASK = "it applies a mask or another very large constant"
 POWERS = "squares, powers and exponentials span too wide a range"
 SPECTRUM = "it leads to a logarithm or a magnitude, where the smallest values count too"
+OVERLAPS = "it compares the overlaps of boxes, where a rounding keeps or drops a whole box"
 
+_SUPPRESSIONS = ("NonMaxSuppression", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 _CONTROL_FLOW = (ops.if_, ops.while_)
 _BOUNDED = (ops.softmax, ops.sigmoid, ops.tanh, ops.log, ops.sin, ops.l2_normalize)
 _SMALLEST_MASK = 1e4  # BERT's
@@ -40,6 +42,7 @@ def hazards(graph: Graph) -> Reasons:
         **dict.fromkeys(_spectra(graph), SPECTRUM),
         **wide_range_nodes(graph, _has_huge_constant, MASK),
         **dict.fromkeys(_exact_nodes(graph), INTEGERS),
+        **{node: OVERLAPS for node in graph.nodes if node.origin.operator in _SUPPRESSIONS},
     }
 
 

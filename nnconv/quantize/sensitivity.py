@@ -31,6 +31,8 @@ def sense(
     """
     powers = {y: y.size * float(seen[y].mean_squares.mean()) for y in float_results(graph)}
     values = [x for node in graph.nodes for x in node.inputs + node.outputs if x.const is None]
+    # Reading the unused indices of a top_k would need another form of it.
+    values = [x for x in values if x.is_float or graph.is_used(x)]
     random = np.random.default_rng(0)
     for arrays in inner_values(graph, [*values, *powers], _enough_of(samples, graph)):
         seeds = {y: _signs(random, y, (power or np.inf) ** -0.5) for y, power in powers.items()}

@@ -56,7 +56,7 @@ class Statistics:
             self._extremes + np.stack([extremes, extremes**2]),
             self.samples + 1,
         )
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             sums = np.stack([np.ones(len(rows), F32) @ rows, np.einsum("ij,ij->j", rows, rows)])
         self._moments += sums.reshape(2, -1, channels).sum(axis=1, dtype=np.float64)
         self._rows += rows.size // channels

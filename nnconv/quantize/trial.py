@@ -42,7 +42,11 @@ class Trial:
         pairs = zip(self._expected, outputs_of(program, self.samples), strict=True)
         if metric:
             return _jackknife(np.array([[_scored(metric, *pair), 1] for pair in pairs]), _mean)
-        quants = {terminal.name: terminal.quant for terminal in self.graph.outputs}
+        quants = {
+            terminal.name: terminal.quant
+            for terminal in self.graph.outputs
+            if not terminal.is_hidden
+        }
         sums = [[_sums(want[k], got[k], quants.get(k)) for k in want] for want, got in pairs]
         return _jackknife(np.array(sums), _worst_share)
 

@@ -82,3 +82,13 @@ def test_a_bound_on_one_input_leaves_token_ids_their_room():
 def test_what_no_bound_on_the_inputs_can_keep_exact_is_told(text, x, told):
     program = check(onnx_model(text, {"x": x}), {"x": x}, 30)
     assert any(told in notice.text for notice in program.notices)
+
+
+@pytest.mark.parametrize("divisor", [3, 41, 65_537])
+def test_a_quantized_model_divides_large_integers_exactly(divisor):
+    multiples = ints(500, low=-2_000_000, high=2_000_000) // divisor * divisor
+    inputs = {"x": np.concatenate([multiples - 1, multiples]), "r": f32(2, 2)}
+    text = "y = Mod(x, d) z = MatMul(r, w)"
+    model = onnx_model(text, inputs, {"d": np.int64(divisor), "w": f32(2, 3)}, outputs="y z")
+    with open_session(nnconv.convert(model, quantize="uint8", calibration=[inputs])) as session:
+        np.testing.assert_array_equal(session.run(inputs)["y"], inputs["x"] % divisor)

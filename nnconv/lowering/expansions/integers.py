@@ -14,6 +14,7 @@ from nnconv.spec.enums import Op
 
 # Adding this to a float32 below 2^22 leaves no fraction, and rounds halves to even.
 _NO_FRACTION = 1.5 * 2**23
+_LARGEST_DIVISOR = 2**20  # below it, half a step of a small quotient outweighs its rounding
 
 
 def _is_narrow(dtype: DType) -> bool:
@@ -69,8 +70,15 @@ def truncate(b: Legalizer, x: Value, *, dtype: DType, fits: bool) -> Value | Non
 
 @expands(ops.floor_div)
 def floor_divide(b: Legalizer, x: Value, y: Value) -> Value:
-    quotient = b.cast(x, F32, fits=True) / b.cast(y, F32, fits=True)
-    return b.cast(b.floor(quotient), x.dtype, fits=True)
+    dividend, divisor = b.cast(x, F32, fits=True), b.cast(y, F32, fits=True)
+    is_small = y.const is not None and 0 < y.const.min() <= y.const.max() < _LARGEST_DIVISOR
+    if not is_small or (b.target.has(Op.DIV) and not b.target.quantizing):
+        return b.cast(b.floor(dividend / divisor), x.dtype, fits=True)
+    # The exact form of a float's division has steps so large that no range would be known after it.
+    roughly = b.cast(b.floor(dividend * (1 / divisor)), I32, fits=True)
+    rest = b.cast(b.cast(x, I32, fits=True) - roughly * y.astype(I32), F32, fits=True)
+    correction = b.cast(b.floor((rest + 0.5) * (1 / divisor)), I32, fits=True)
+    return b.cast(roughly + correction, x.dtype, fits=True)
 
 
 @normalizes(ops.fake_quantize)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nnconv
-from tests.frontends.onnx.cases import model_and_inputs
-from tests.harness import Refused, assert_close, check, open_session, run_source
+from tests.frontends.onnx.cases import model_and_inputs, weights
+from tests.harness import Refused, assert_close, check, f32, open_session, run_source
 
 ALL = [2**63 - 1]
 SUPPRESS = "y = NonMaxSuppression(boxes, scores, most, iou, least)"
@@ -120,3 +120,21 @@ def test_a_head_of_the_size_of_yolo(bounds):
     assert max(4 * np.prod(operand.type.shape) for operand in program.model.operands) < 32e6
     with open_session(program) as session:
         assert_close(list(session.run(inputs).values()), expected, 0)
+
+
+@pytest.mark.parametrize("quantize", ["uint8", "float16"])
+def test_quantizing_leaves_the_overlaps_exact(quantize):
+    node = "y = NonMaxSuppression<center_point_box=1>(boxes, scores, most, iou, least)"
+    layer = "h = MatMul(raw, w) s = Sigmoid(h) boxes = Mul(s, side)"
+    random = np.random.default_rng(0)
+    samples = [
+        {"raw": np.float32(random.normal(size=(1, 40, 4))), "scores": f32(1, 3, 40)}
+        for _ in range(8)
+    ]
+    others = {"w": weights(4, 4), "side": 640.0, "outputs": "y boxes"}
+    model, _ = suppression(samples[0], f"{layer} {node}", (20,), **others)
+    with open_session(nnconv.convert(model, quantize=quantize, calibration=samples)) as session:
+        for sample in samples:
+            kept, boxes = session.run(sample).values()
+            alone = suppression({"boxes": boxes, "scores": sample["scores"]}, node, (20,))
+            assert_close([kept], run_source(*alone))
