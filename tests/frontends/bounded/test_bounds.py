@@ -56,8 +56,10 @@ def test_a_bound_follows_from_the_range_of_a_number():
 
 
 def test_the_refusal_names_the_flag_and_the_tensor():
+    numbers = {"n": np.array(4), "zero": 0, "one": 1, "three": [3]}
+    model, _ = model_and_inputs(f"{RAMP} z = Neg(x)", outputs="y z", x=X, **numbers)
     with pytest.raises(nnconv.UnsupportedError) as caught:
-        nnconv.convert(ramp()[0])
+        nnconv.convert(model)
     (blocker,) = caught.value.blockers
     assert "--bound r=N" in blocker.remedy and "--constant n=" in blocker.remedy
 
