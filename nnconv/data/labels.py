@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from io import StringIO
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,7 @@ def _from_file(path: Path) -> list[str]:
     header = _keys(next(filter(str.strip, lines), "").split(delimiter))
     if suffix in (".csv", ".tsv") or (len(header) > 1 and _first(_NAMES + _MORE_NAMES, header)):
         try:
-            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+            rows = list(csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"it is not valid CSV: {error}") from None
         return _from_table([[cell.strip() for cell in row] for row in rows if "".join(row).strip()])
@@ -148,7 +149,7 @@ def _from_table(rows: list[list[str]]) -> list[str]:
         columns = {
             key: [(each + [""] * len(row))[at] for each in body] for at, key in enumerate(header)
         }
-        numbers = [key for key, cells in columns.items() if all(map(_is_number, cells))]
+        numbers = [key for key, cells in columns.items() if cells and all(map(_is_number, cells))]
         name = _first(_NAMES + _MORE_NAMES, columns.keys() - numbers)
         if name and len(list(filter(None, row))) >= width - 1 and len(row) >= width:
             index = _first(_NUMBERS, numbers)

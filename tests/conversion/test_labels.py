@@ -50,6 +50,8 @@ def test_lines_that_only_look_like_another_form(tmp_path, text):
     "name, text, cause",
     [
         ("a.txt", "", "it has no label"),
+        ("a.csv", "index,name\n", "it has no label"),
+        ("a.csv", 'name\n"cat\ndog"', "a label is one line"),
         ("a.json", '["cat", ', "not valid JSON"),
         ("a.json", '{"cat": "pet"}', "from numbers to names"),
         ("a.json", '{"99999999": "cat"}', "past the limit"),

@@ -43,6 +43,11 @@ def tensors_in(tree: Any) -> list[Any]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
+def has_numbers(result: Any) -> bool:
+    """Python's own, which are no outputs, and on which the exporter fails."""
+    return any(isinstance(leaf, int | float | str) for leaf in pytree.tree_leaves(result))
+
+
 def output_names(result: Any) -> list[str]:
     for leaf in pytree.tree_leaves(result):
         if any(kind.__name__ == "Cache" for kind in type(leaf).__mro__):

@@ -14,7 +14,14 @@ import torch
 from nnconv.errors import Blocker, InputError, ModelError
 from nnconv.frontends.onnx.source import read_graph
 from nnconv.frontends.torch import same_random_state, state
-from nnconv.frontends.torch.calls import Call, as_array, as_tensor, output_names, tensors_in
+from nnconv.frontends.torch.calls import (
+    Call,
+    as_array,
+    as_tensor,
+    has_numbers,
+    output_names,
+    tensors_in,
+)
 from nnconv.frontends.torch.copies import for_inference, fresh, needs_tracing
 from nnconv.frontends.torch.escapes import watching_escapes
 from nnconv.frontends.torch.lines import line_of_error
@@ -52,10 +59,11 @@ class Export:
         with _quietly():
             self.module = for_inference(module)
             self._call = Call(self.module, example_inputs)
-            self.outputs, (changed, self.unkept) = self._first_calls()
+            result, (changed, self.unkept) = self._first_calls()
+            self.outputs = output_names(result)
             self.inputs = self._call.input_names
             self.example = dict(zip(self.inputs, map(as_array, self._call.tensors), strict=True))
-            self._export(changed)
+            self._export(changed, flatten=bool(changed) or has_numbers(result))
 
     def start(self) -> Callable[[Arrays], dict[str, Array]]:
         """From the initial state. An input that is left out has the example's value."""
@@ -72,11 +80,11 @@ class Export:
         examples = zip(self.inputs, self._call.tensors, strict=True)
         return [as_tensor(arrays[name], x) if name in arrays else x for name, x in examples]
 
-    def _first_calls(self) -> tuple[list[str], state.Changes]:
+    def _first_calls(self) -> tuple[Any, state.Changes]:
         copy, examples = fresh(self.module), self._call.tensors
         snapshots = [state.snapshot(copy)]
         try:
-            names = output_names(_run(self._call, copy, examples))
+            result = _run(self._call, copy, examples)
         except ModuleFailure as error:
             raise InputError(f"the module fails on example_inputs: {error}") from error.__cause__
         snapshots.append(state.snapshot(copy))
@@ -84,11 +92,11 @@ class Export:
         other = next(variants(list(map(as_array, examples))))
         with suppress(ModuleFailure):
             _run(self._call, copy, list(map(as_tensor, other, examples)))
-        return names, state.changes(*snapshots, state.snapshot(copy))
+        return result, state.changes(*snapshots, state.snapshot(copy))
 
-    def _export(self, changed: list[str]) -> None:
+    def _export(self, changed: list[str], flatten: bool) -> None:
         if any(isinstance(part, torch.jit.ScriptModule) for part in self.module.modules()):
-            changed, self.unkept = [], [*changed, *self.unkept]
+            changed, self.unkept, flatten = [], [*changed, *self.unkept], False
         taken = {*self.inputs, *self.outputs}
         self.state = {f"{x}.next": f"self.{x}" if x in taken else x for x in changed}
         names = {
@@ -98,8 +106,8 @@ class Export:
         faults = []
         for exporter in (self._capture, self._trace)[needs_tracing(self.module) :]:
             copy, args, kwargs = fresh(self.module), self._call.args, self._call.kwargs
-            self.lifted = state.lift(copy, self._call, changed) if changed else []
-            if changed:
+            self.lifted = state.lift(copy, self._call, changed) if flatten else []
+            if flatten:
                 args, kwargs = (*self._call.tensors, *self.lifted), {}
             try:
                 args, kwargs = _copied(args, kwargs)

@@ -43,7 +43,7 @@ def changes(first: dict[str, Any], *later: dict[str, Any]) -> Changes:
 
 def owner(module: Any, path: str) -> tuple[Any, str]:
     parent, _, name = path.rpartition(".")
-    return module.get_submodule(parent), name
+    return dict(module.named_modules())[parent], name
 
 
 def lift(module: Any, call: Call, paths: Sequence[str]) -> list[Any]:

@@ -126,6 +126,20 @@ def test_state_in_python_is_refused_with_its_line(torch, forward, kept):
     assert not module.kept
 
 
+def test_state_in_torchscript_is_refused(torch):
+    def forward(self, x):
+        self.h += x
+        return self.h * 1
+
+    script = torch.jit.script(module_of(forward, h=torch.nn.Buffer(torch.zeros(1))))
+    assert "'h' changes from call to call" in refusal(script, torch.ones(1)).found
+
+
+def test_python_numbers_among_the_results_are_no_outputs(torch):
+    program = nnconv.convert(module_of(lambda self, x: (len(x), x * 2, None)), torch.ones(2))
+    assert runs(program, [1, 3]) == [[2, 6]]
+
+
 def test_operators_that_the_exporter_gets_wrong(torch):
     functional = torch.nn.functional
 
