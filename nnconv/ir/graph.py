@@ -1,5 +1,6 @@
 """The graph that holds nodes. No other module touches networkx."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -110,6 +111,11 @@ class Graph:
             (value, node) for node in self.nodes for value in node.inputs if value.const is None
         )
         return digraph
+
+    @cached_property
+    def weight_uses(self) -> Counter[Value]:
+        """How many layers read each value as their weights."""
+        return Counter(node.inputs[1] for node in self.nodes if node.op.is_layer)
 
     @cached_property
     def results(self) -> frozenset[Value]:

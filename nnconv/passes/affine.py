@@ -50,7 +50,7 @@ def _must_round_alike(ctx: RuleContext, weights: Value, factor: Array | None) ->
 
 def _is_shared(ctx: RuleContext, weights: Value) -> bool:
     """As by the steps of an unrolled loop, each of which would get a copy."""
-    return len(ctx.graph.readers(weights)) > _MOST_COPIES
+    return ctx.graph.weight_uses[weights] > _MOST_COPIES
 
 
 def _channel_step(node: Node, x: Value, y: Value) -> tuple[Array | None, Array | None] | None:

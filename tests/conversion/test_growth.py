@@ -1,5 +1,7 @@
 """Conversion does not repeat its work, nor its constants, for each step of a loop."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -28,9 +30,14 @@ def unrolled(step, steps):
     ],
 )
 def test_weights_that_each_step_scales_are_not_copied_for_each(step):
-    program = check(*unrolled(step, 40), tolerance=1e-4)
-    arrays = [each.value for each in program.model.operands if each.value is not None]
-    assert sum(each.size == WEIGHTS.size for each in arrays) <= 5
+    model, inputs = unrolled(step, 60)
+    check(model, inputs, tolerance=1e-4)
+    tracemalloc.start()
+    try:
+        nnconv.convert(model)
+        assert tracemalloc.get_traced_memory()[1] < 20 * WEIGHTS.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_weights_that_each_step_changes_count_against_the_limit(monkeypatch):
