@@ -22,8 +22,10 @@ from nnconv import hostlib
 API_LEVEL = 33
 FAST_DEVICE = "nnconv-xnnpack"
 IMAGE_SIZED = 128 * 128 * 3
+ZOO = ("float", "8-bit")
 STREAMING_MODEL = "micro_wake_word_okay_nabu.tflite"
 _SPIN_SECONDS = 0.15
+_THREADS = {1: "", 2: ", 2 threads"}
 
 
 class Case(NamedTuple):
@@ -77,7 +79,7 @@ def graph_figures(case: Case, scratch: Path) -> Figures:
 
 def run_figures(case: Case) -> Figures:
     program, figures = case.convert(), {}
-    for threads, label in ((1, ""), (2, ", 2 threads")):
+    for threads, label in _THREADS.items():
         works = {"peer": peers.runner(case.model, case.feeds, threads)}
         with threadpool_limits(threads):
             for name, device in (("numpy", None), ("XNNPACK", FAST_DEVICE)):
@@ -88,7 +90,8 @@ def run_figures(case: Case) -> Figures:
         figures |= {
             f"{name}{label} ×": times[name] / times["peer"] for name in ("numpy", "XNNPACK")
         }
-    return figures
+    alone, together = (figures[f"numpy{x} ×"] * figures[f"Peer{x}, ms"] for x in _THREADS.values())
+    return figures | {"numpy, 2 threads over 1 ×": together / alone}
 
 
 def _apart(works: dict[str, Work]) -> dict[str, float]:
@@ -103,24 +106,51 @@ def _apart(works: dict[str, Work]) -> dict[str, float]:
 def call_figures(case: Case, library: Path) -> Figures:
     program = case.convert()
     sessions = {
-        "numpy": nnconv.Session(program, "bundled"),
+        "numpy": nnconv.Session(program, "bundled", threads=1),
         "numpy through the C library": nnconv.Session(program, "nnapi", library),
-        "XNNPACK": nnconv.Session(program, "bundled", device=FAST_DEVICE),
+        "XNNPACK": nnconv.Session(program, "bundled", device=FAST_DEVICE, threads=1),
     }
     works: dict[str, Work] = {"Peer": peers.runner(case.model, case.feeds)}
     works |= {name: partial(session.run, case.feeds) for name, session in sessions.items()}
-    times = best_times(works, rounds=7, calls=100)
-    return {f"{name}, µs": seconds * 1e6 for name, seconds in times.items()}
+    times = best_times(works, rounds=20, calls=100)
+    ratios = {f"{name} ×": times[name] / times["Peer"] for name in sessions}
+    return {"Peer, µs": times["Peer"] * 1e6, **ratios}
+
+
+def mean_of(results: Results, column: str, groups: Sequence[str]) -> float | None:
+    values = [row[column] for case, row in results if case.group in groups and column in row]
+    return statistics.geometric_mean(values) if values else None
+
+
+def headlines(graphs: Results, runs: Results, calls: Results) -> str:
+    source, onnx = "the source's runtime", "onnxruntime"
+    stream = f"One call of `{STREAMING_MODEL}`"
+    rows = [
+        ("Operations", f"{source}, after its fusions", graphs, "Operations ×", ZOO, 0.8),
+        ("Operations of the transformer", onnx, graphs, "Operations ×", ["transformer"], 1.3),
+        ("Bytes moved by the transformer", onnx, graphs, "MB moved ×", ["transformer"], 1.4),
+        ("`convert` and `save`", f"{onnx}'s load", graphs, "Convert ×", ZOO, 1.5),
+        ("A run on numpy, float", source, runs, "numpy ×", ["float"], 2.0),
+        ("A run on numpy, 8-bit and exact", source, runs, "numpy ×", ["8-bit"], 4.0),
+        (f"A run on `{FAST_DEVICE}`", source, runs, "XNNPACK ×", ZOO, 1.0),
+        (f"{stream}, numpy", "LiteRT", calls, "numpy ×", ["stream"], 25.0),
+        (f"{stream}, `{FAST_DEVICE}`", "LiteRT", calls, "XNNPACK ×", ["stream"], 4.0),
+        ("A run on numpy, 2 threads", "the same on 1", runs, "numpy, 2 threads over 1 ×", ZOO, 1.0),
+    ]
+    cells = [
+        [what, beside, _number(mean_of(results, column, groups)), f"{target:.1f}"]
+        for what, beside, results, column, groups, target in rows
+    ]
+    return page.table(["What", "Beside", "Measured ×", "Target ×"], cells, text_columns=2)
 
 
 def tabulate(results: Results, means: Mapping[str, Sequence[str]]) -> str:
     """A row for each case, and for each entry of `means` one over the ratios of those groups."""
     columns = list(dict.fromkeys(column for _, figures in results for column in figures))
+    rows: list[tuple[str, Mapping[str, float | None]]]
     rows = [(f"`{case.model.name}`", figures) for case, figures in results]
     for title, groups in means.items():
-        chosen = [figures for case, figures in results if case.group in groups]
-        ratios = {c: [f[c] for f in chosen if c in f] for c in columns if c.endswith("×")}
-        mean = {c: statistics.geometric_mean(values) for c, values in ratios.items() if values}
+        mean = {c: mean_of(results, c, groups) for c in columns if c.endswith("×")}
         rows.append((f"**Geometric mean, {title}**", mean))
     cells = [[name, *(_number(row.get(column)) for column in columns)] for name, row in rows]
     return page.table(["Model", *columns], cells)
@@ -152,13 +182,14 @@ def main(
         large = [case for case in plain if max(x.size for x in case.feeds.values()) >= IMAGE_SIZED]
         transformer = random_case(encoder, "transformer", 1, 128, 256)
         tiny = [case for case in found if case.group == "stream"]
-        tiny.append(random_case(networks.chain(scratch / "two_nodes.onnx", 2), "stream", 1, 16))
+        tiny.append(random_case(networks.chain(scratch / "two_nodes.onnx", 2), "idle", 1, 16))
 
         graphs = _measured([*plain, transformer], partial(graph_figures, scratch=scratch))
         runs = _measured([*large, transformer], run_figures)
         calls = _measured(tiny, partial(call_figures, library=hostlib.build(scratch)))
-    both = {"the zoo": ("float", "8-bit")}
+    both = {"the zoo": ZOO}
     blocks = [
+        headlines(graphs, runs, calls),
         *("### The graph and its conversion", tabulate(graphs, both)),
         *("### A run", tabulate(runs, {"float": ["float"], "8-bit": ["8-bit"], **both})),
         *("### A call on a tiny model", tabulate(calls, {})),

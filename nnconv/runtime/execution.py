@@ -16,7 +16,7 @@ from nnconv.spec.enums import DurationCode, ResultCode
 from nnconv.spec.graph import Array, OperandType
 
 # Looking up a member of an enum takes long beside the whole run of a tiny model.
-_FENCED = ExecutionMode.ASYNC_WITH_DEPS
+_BURST, _FENCED = ExecutionMode.BURST, ExecutionMode.ASYNC_WITH_DEPS
 _NO_ERROR, _OP_FAILED = ResultCode.NO_ERROR, ResultCode.OP_FAILED
 
 
@@ -98,12 +98,11 @@ class Execution:
     def burst_compute(self, burst: Burst) -> None:
         if burst.compilation is not self._compilation:
             raise bad_data("the burst and the execution are of different compilations")
-        if not burst.in_use.acquire(blocking=False):
+        if not burst.in_use.acquire(False):
             raise bad_state("the burst is in use by another execution")
         try:
-            mode = ExecutionMode.BURST
-            self._begin(mode)
-            self._run(mode)
+            self._begin(_BURST)
+            self._run(_BURST)
         finally:
             burst.in_use.release()
 
@@ -177,7 +176,7 @@ class Execution:
         self, mode: ExecutionMode, dependencies: Sequence[Event] = (), timeout_ns: int = 0
     ) -> None:
         """Enter the computing state, and refuse what can be refused without computing."""
-        if not self._computing.acquire(blocking=False):
+        if not self._computing.acquire(False):
             raise bad_state("the execution is still computing")
         if self._started and not self._reusable:
             self._computing.release()
@@ -237,7 +236,7 @@ class Execution:
             self._end(mode, result)
 
     def _execute(self, timeout_ns: int) -> None:
-        released = time.monotonic_ns()
+        released = time.monotonic_ns() if timeout_ns or self._measured else 0
         limits = self._limits
         if timeout_ns or self._timeout_ns:
             timeouts = (self._start, self._timeout_ns), (released, timeout_ns)
@@ -248,7 +247,7 @@ class Execution:
             limits = Limits(deadline / 1e9, limits.loop_timeout)
         inputs = self._views or [argument.read() for argument in self._inputs]
         results = self._prepared.execute(inputs, limits)
-        computed = time.monotonic_ns()
+        computed = time.monotonic_ns() if self._measured else 0
         if self._targets:
             for position, target in self._targets:
                 target[...] = results[position]

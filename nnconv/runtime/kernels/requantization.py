@@ -15,7 +15,7 @@ _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 # Results are 9 bits wide and mantissas 31, which leaves this many of a float64's 53 for the shift.
 _LONGEST_EXACT_SHIFT = 13
 # Sums and their float64 copy stay in the second-level cache.
-_CHUNK_ELEMENTS = 1 << 15
+_CHUNK_ELEMENTS = 1 << 16
 
 
 def exact_dtype(largest_sum: float) -> np.dtype[Any]:

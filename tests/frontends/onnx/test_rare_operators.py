@@ -12,6 +12,8 @@ WHOLE, MASK = np.round(IMAGE), IMAGE > 0
 GRID = {"s": 0.05, "z": fixed(100, np.uint8)}
 
 CASES = [
+    case("n = Not(x) a = And(n, w) y = Or(a, v)", x=MASK, w=MASK[0], v=MASK[1, 0]),
+    case("y = Reciprocal(x)", x=X),
     case("y = GreaterOrEqual(x, w)", x=WHOLE, w=WHOLE[0, 0].copy()),
     case("y = DynamicSlice(x, a, b)", x=X, a=[1, 1], b=[3, -1], opset=9),
     case("y = Scatter<axis=1>(x, i, u)", x=X, i=[[1], [3], [0]], u=f32(3, 1), opset=10),
