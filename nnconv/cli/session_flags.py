@@ -39,7 +39,5 @@ CacheDir = Annotated[
 RelaxFloat16 = Annotated[
     bool, _flag("--relax-float16", help="Let the device compute float32 in float16.")
 ]
-Threads = Annotated[
-    int | None, _flag(metavar="N", help="For a bundled device that can use several.")
-]
+Threads = Annotated[int | None, _flag(metavar="N", help="How many a bundled device may use.")]
 Burst = Annotated[bool, _flag(help="Compute in a burst, where the runtime has them.")]
