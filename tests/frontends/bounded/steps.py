@@ -52,7 +52,7 @@ STEPS = [
     "F = Floor(X) P = ArgMin<axis={a}, select_last_index=1>(F) Y = Cast<to=1>(P)",
     "Y = Softmax<axis={a}>(X)",
     "Y = LogSoftmax<axis={a}>(X)",
-    "Y = Hardmax<axis={a}>(X)",
+    "F = Floor(X) Y = Hardmax<axis={a}>(F)",  # else the last bit would decide between equal sums
     "Y = LpNormalization<axis={a}>(X)",
     "Y = CumSum(X, i{a})",
     "Y = CumSum<reverse=1, exclusive=1>(X, i{a})",
