@@ -1,13 +1,10 @@
 """The commands that use a phone, through the real adb and a stand-in daemon."""
 
 import json
-import os
 import signal
-import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,8 +18,7 @@ from nnconv.deploy.phone import connect
 from nnconv.program.model import Layer, Provenance
 from nnconv.spec.drivers import load_driver
 from nnconv.spec.enums import Op
-from tests.conftest import need_program
-from tests.deploy.daemon import Daemon
+from tests.deploy.adb_server import adb_server
 from tests.deploy.tools import succeed
 from tests.drivers.profiles import only, written
 from tests.program import samples, samples_2
@@ -36,41 +32,10 @@ def eventually(condition):
         time.sleep(0.02)
 
 
-def free_port():
-    """Below the ephemeral ports: on one of those, adb's first try can connect to itself."""
-    for port in range(20_000 + os.getpid() % 10_000, 32_768):
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    pytest.fail("no port is free")
-
-
 @pytest.fixture
 def plug(tmp_path_factory, monkeypatch, echo_library):
-    """Start a private adb server that looks for nothing, and give a way to connect a phone."""
-    adb = need_program("adb")
-    port = free_port()
-    for name in "ADB_MDNS", "ADB_USB", "ADB_EMU":
-        monkeypatch.setenv(name, "0")
-    for name in "ANDROID_SERIAL", "ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_ADDRESS":
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", str(port))
-    home = tmp_path_factory.getbasetemp() / "adb-home"
-    home.mkdir(exist_ok=True)
-    succeed(adb, "start-server", HOME=home)
-    daemons = []
-
-    def plug(library=echo_library, **options):
-        daemons.append(Daemon(tmp_path_factory.mktemp("phone"), library, **options))
-        succeed(adb, "connect", daemons[-1].serial)
-        return daemons[-1]
-
-    yield plug
-    succeed(adb, "kill-server")
-    for daemon in daemons:
-        daemon.unplug()
-        for shell in daemon.shells:
-            shell.wait(60)
-        assert not list(daemon.storage.iterdir())
+    with adb_server(tmp_path_factory, monkeypatch) as plug:
+        yield lambda library=echo_library, **options: plug(library, **options)
 
 
 @pytest.fixture

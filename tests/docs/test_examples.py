@@ -1,41 +1,29 @@
-"""Run the `sh` and `python` blocks of the README and the docs, each page in a folder of its own.
-
-A line `<!-- not run: reason -->` before a block leaves it out, and `<!-- needs: torch cmake -->`
-names the packages and programs without which the rest of the page is skipped.
-"""
+"""Run the `sh` and `python` blocks of the README and the docs, each page in a folder of its own."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from zipfile import ZipFile
 
 import pytest
 
 from tests import examples
 from tests.conftest import absent
+from tests.deploy.adb_server import adb_server
+from tests.docs.pages import PAGES, blocks_of
 from tests.examples import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:^<!-- (not run|needs): ([^\n]*) -->\n+)?^```(\w*)\n(.*?)^```$", re.M | re.S)
-LINK = re.compile(r"\]\((?!\w+:)([^)#]+)")
+# Drops the target, so that the stand-in phone gets a runner for this machine.
+STAND_IN_CLANG = '#!/bin/sh\nshift\nexec cc "$@" -O0\n'
 
 
-class Block(NamedTuple):
-    language: str
-    code: str
-    needs: list[str]
-
-
-def blocks_of(page):
-    return [
-        Block(language, code, words.split())
-        for marker, words, language, code in BLOCK.findall(page.read_text())
-        if language in ("sh", "python") and marker != "not run"
-    ]
+def examples_of(page):
+    return [block for block in blocks_of(page) if block.is_example]
 
 
 def script_for(blocks):
@@ -43,7 +31,7 @@ def script_for(blocks):
     return "\n".join(
         block.code
         if block.language == "python"
-        else f"__import__('subprocess').run(['bash', '-ec', {block.code!r}], check=True)"
+        else f"__import__('subprocess').run(['bash', '-euc', {block.code!r}], check=True)"
         for block in blocks
     )
 
@@ -52,29 +40,70 @@ def is_installed(name):
     return shutil.which(name) or (name.isidentifier() and find_spec(name))
 
 
-@pytest.mark.parametrize("page", [*filter(blocks_of, PAGES)], ids=lambda page: page.name)
-def test_the_examples_of_a_page_run(page, tmp_path):
-    blocks = blocks_of(page)
-    lacking = [
-        (at, name) for at, b in enumerate(blocks) for name in b.needs if not is_installed(name)
-    ]
+def zipped(members):
+    content = BytesIO()
+    with ZipFile(content, "w") as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+@pytest.fixture
+def folder(tmp_path):
     examples.fill(tmp_path)
-    (tmp_path / "page.py").write_text(script_for(blocks[: lacking[0][0]] if lacking else blocks))
+    models = ("hand_detector.tflite", "hand_landmarks_detector.tflite")
+    inner = zipped(dict.fromkeys(models, examples.tflite_example()))
+    (tmp_path / "gesture_recognizer.task").write_bytes(zipped({"hand_landmarker.task": inner}))
+    return tmp_path
+
+
+@pytest.fixture
+def phone(request, tmp_path_factory, monkeypatch):
+    """Gives a context in which adb reaches a stand-in, whose NNAPI is the host library."""
+
+    @contextmanager
+    def plugged_in():
+        ndk = tmp_path_factory.mktemp("ndk")
+        clang = ndk / "toolchains/llvm/prebuilt/host/bin/clang"
+        clang.parent.mkdir(parents=True)
+        clang.write_text(STAND_IN_CLANG)
+        clang.chmod(0o755)
+        monkeypatch.setenv("ANDROID_NDK_HOME", str(ndk))
+        monkeypatch.setenv("NPU", "nnconv-reference")
+        with adb_server(tmp_path_factory, monkeypatch) as plug:
+            plug(request.getfixturevalue("host_library"))
+            yield
+
+    return plugged_in
+
+
+@pytest.mark.parametrize("page", [*filter(examples_of, PAGES)], ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, folder, phone):
+    blocks = examples_of(page)
+    lacking = {name for block in blocks for name in block.needs if not is_installed(name)}
+    blocks = [block for block in blocks if lacking.isdisjoint(block.needs)]
+    (folder / "page.py").write_text(script_for(blocks))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    result = subprocess.run(
-        [sys.executable, "page.py"],
-        cwd=tmp_path,
-        env={**os.environ, "PATH": path},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    with phone() if any("adb" in block.needs for block in blocks) else nullcontext():
+        result = subprocess.run(
+            [sys.executable, "page.py"],
+            cwd=folder,
+            env={**os.environ, "PATH": path},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     if lacking:
-        absent(lacking[0][1])
+        absent(min(lacking))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_of_a_page_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text())
-    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+def test_any_other_block_is_run_elsewhere_or_says_why_not(page):
+    blocks = blocks_of(page)
+    assert 2 * len(blocks) == page.read_text().count("```")
+    for block in blocks:
+        if block.marker == "run by":
+            assert page.name in (ROOT / block.remark).read_text()
+        else:
+            assert block.is_example or block.language == "text" or block.marker == "not run"
