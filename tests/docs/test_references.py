@@ -51,6 +51,7 @@ def test_the_readme_repeats_the_drivers_results():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_flags_in_the_prose_exist(page):
     ours = {"--help", *flags_of(typer.main.get_command(_application([])))}
-    runners = re.findall(r"--[a-z-]+", (ROOT / "nnconv/deploy/template/run.c").read_text())
+    tools = ROOT / "nnconv/deploy/template/run.c", ROOT / "tests/every_importer.py"
+    others = re.findall(r"--[a-z-]+", "".join(tool.read_text() for tool in tools))
     named = re.findall(r"`(?:nnconv [^`]*?)?(--[a-z0-9-]+)[ `]", prose_of(page))
-    assert set(named) - ours - set(runners) == set()
+    assert set(named) - ours - set(others) == set()
