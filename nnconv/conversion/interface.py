@@ -140,9 +140,11 @@ def _as_pixels(array: Array, port: Port, camera: Camera) -> Array:
 def leave_quantized(program: Program, side: Side, dtype: str | None) -> Program:
     """The ports give up their step to or from float. Their type is `dtype`, or their operand's."""
     model = program.model
-    pairs = zip(getattr(program, side), getattr(model, side), strict=False)
-    ports = tuple([_coded(port, model.operands[index].type, dtype) for port, index in pairs])
-    floats = tuple([port.name for port in ports if port.dtype.kind == "f"])
+    operands = (model.operands[index].type for index in getattr(model, side))
+    ports = tuple(
+        [x if x.dropped else _coded(x, next(operands), dtype) for x in getattr(program, side)]
+    )
+    floats = tuple([port.name for port in ports if port.dtype.kind == "f" and not port.dropped])
     if floats and not any(port.dtype.char in "bB" for port in ports):
         raise InputError(f"quantized_{side}: {floats[0]!r} is not computed in 8 bits")
     if floats:
@@ -155,14 +157,16 @@ def _coded(port: Port, operand: OperandType, dtype: str | None) -> Port:
     if port.dtype.kind != "f" or not operand.scale:
         return port
     grid = Quant.of(operand.dtype, operand.scale, operand.zero_point)
-    grid = grid if dtype is None else grid.with_dtype(np.dtype(dtype))
+    grid = grid.with_dtype(np.dtype(dtype)) if dtype in ("int8", "uint8") else grid
     steps: list[Step] = []
     for step in port.steps:
         if not isinstance(step, Quantize | Dequantize | Cast):
             steps.append(step)
         elif not isinstance(step, Cast) and grid.dtype != operand.dtype:
             steps.append(Shift(operand.dtype if isinstance(step, Quantize) else grid.dtype))
-    return Port(port.name, port.shape, grid.dtype, grid.scale, grid.zero_point, tuple(steps))
+    return replace(
+        port, dtype=grid.dtype, scale=grid.scale, zero_point=grid.zero_point, steps=tuple(steps)
+    )
 
 
 def check_new_names(program: Program, names: Mapping[str, str]) -> None:
