@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from nnconv.data import labels
 from nnconv.errors import InputError
 from nnconv.program.consistency import state_ports
 from nnconv.program.layout import SMALL_VALUE
-from nnconv.program.model import Program, State
+from nnconv.program.model import Notice, Program, State
 from nnconv.program.sharing import WeightPool
 from nnconv.spec.graph import OperandType
 
@@ -24,9 +25,10 @@ class Joiner:
         self._entries: list[Program] = []
         self._pool = WeightPool(least_bytes=SMALL_VALUE + 1)
         self._states: dict[tuple[str, int], tuple[State, OperandType, str]] = {}
+        self._labels: bytes | None = None
 
     def add(self, entry: Program) -> None:
-        entry = self._pool.shared(entry)
+        entry = self._with_its_own_labels(self._pool.shared(entry))
         self._entries.append(replace(entry, states=self._shared_states(entry)))
 
     def program(self) -> Program:
@@ -43,6 +45,17 @@ class Joiner:
             hybrid_layers=_union(entry.hybrid_layers for entry in entries),
             approximated_layers=_union(entry.approximated_layers for entry in entries),
         )
+
+    def _with_its_own_labels(self, entry: Program) -> Program:
+        if labels.FILE not in entry.metadata:
+            return entry
+        metadata, file = dict(entry.metadata), labels.file_of_entry(entry.name)
+        own = metadata.pop(labels.FILE)
+        if self._labels in (None, own):
+            self._labels = own
+            return entry
+        notice = Notice("metadata", f"the entry {entry.name!r} has labels of its own, in {file}")
+        return replace(entry, metadata=metadata | {file: own}, notices=(*entry.notices, notice))
 
     def _shared_states(self, entry: Program) -> tuple[State, ...]:
         shared, model = [], entry.model
@@ -73,8 +86,8 @@ def _check_alike(*uses: tuple[State, OperandType, str]) -> None:
     entries = f"the entries {a_entry!r} and {b_entry!r}"
     if a_type != b_type or ports[0] != ports[1]:
         raise InputError(
-            f"{entries} cannot share the state {a.name!r}, as they quantize or lay it out "
-            'differently; leave it in float, with keep_float= or quantize="int8-weights"'
+            f"{entries} cannot share the state {a.name!r}, as their models quantize or lay it out "
+            "differently"
         )
     if not np.array_equal(a.initial, b.initial, equal_nan=True):
         raise InputError(f"{entries} start the state {a.name!r} from different values")

@@ -32,7 +32,7 @@ def compile_module(
     export = Export(module, example_inputs)
     if export.blockers:
         raise UnsupportedError(export.blockers)
-    program = compile_file(export.model, _with_state(options, export), calibration, progress)
+    program = compile_file(export.model, _for_export(options, export), calibration, progress)
     announce(progress, "Comparing with the module")
 
     def plain(tensors: Sequence[str] | None) -> Program:
@@ -53,12 +53,23 @@ def compile_module(
     return replace(program, notices=(*program.notices, *notices))
 
 
-def _with_state(options: Options, export: Export) -> Options:
+def _for_export(options: Options, export: Export) -> Options:
     ports, importing = options.ports, options.importing
     ports = replace(ports, state={**ports.state, **export.state}, initial_state=export.initial)
     if importing.outputs:
         importing = replace(importing, outputs=[*importing.outputs, *export.state])
+    if not importing.inputs:
+        importing = replace(
+            importing, input_shapes=_empty_inputs(export) | {**importing.input_shapes}
+        )
     return replace(options, ports=ports, importing=importing)
+
+
+def _empty_inputs(export: Export) -> dict[str, Sequence[int]]:
+    """Their shapes must be given, since the importer reads a declared size of 0 as unknown."""
+    sizes = {each.name: each.type.tensor_type.shape.dim for each in export.model.graph.input}
+    shapes = {name: [size.dim_value for size in each] for name, each in sizes.items()}
+    return {name: shape for name, shape in shapes.items() if 0 in shape}
 
 
 def _keeps_the_module(options: Options) -> bool:
@@ -79,7 +90,7 @@ def _plain(options: Options, export: Export, tensors: Sequence[str] | None) -> O
         allow_float=True,
         files={},
     )
-    return _with_state(plain, export)
+    return _for_export(plain, export)
 
 
 def _is_lossy(export: Export) -> bool:

@@ -59,7 +59,9 @@ def _compile_file(
     announce(progress, "Simplifying")
     has_scales = ops.fake_quantize in graph.ops
     graph = simplify(graph)
-    if graph.states and not options.ports.shares_state:
+    if options.ports.shares_state:
+        graph = replace(graph, states=tuple(x._replace(is_shared=True) for x in graph.states))
+    elif graph.states:
         graph = run_pass(settle_state_layout, graph)
     graph, lowering = with_rounded_weights(graph, options)
     announce(progress, "Lowering")
@@ -110,7 +112,7 @@ def _lowered(
         with torch.same_random_state():
             return run_pass(quantize_graph, graph, target, settings, samples, progress)
     except UnsupportedError as error:
-        if not target.drivers:
+        if not target.drivers or target.allow_cpu:
             raise
         raise UnsupportedError(with_driver_remedies(error.blockers, target, ())) from None
 

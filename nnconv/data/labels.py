@@ -49,6 +49,11 @@ def read_labels(labels: Labels) -> list[str]:
     return names
 
 
+def file_of_entry(entry: str) -> str:
+    """Where a program keeps the labels of an entry that does not share those in `FILE`."""
+    return f"{entry}/{FILE}"
+
+
 def fitted(names: list[str], outputs: Sequence[Port]) -> tuple[list[str], str]:
     """Without empty rows if that makes the count right, and a doubt if nothing does."""
     sizes = {size for port in outputs for size in port.shape}

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from nnconv.deploy.header import model_header
 from nnconv.errors import ExecutionError, InputError
 from nnconv.files import replacing
+from nnconv.kinds import Kind
 from nnconv.program.model import Program
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -60,7 +61,8 @@ def _update(folder: Path, sources: dict[str, Path], force: bool) -> list[str]:
     for name, source in sources.items():
         if name not in edited and present.get(name) != wanted[name]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with source.open("rb") as content, replacing(folder / name) as file:
+            kind = Kind.PROGRAM if name == ASSET else None
+            with source.open("rb") as content, replacing(folder / name, kind) as file:
                 shutil.copyfileobj(content, file)
     with replacing(folder / _RECORD) as file:
         file.write("".join(f"{digest}  {name}\n" for name, digest in wanted.items()).encode())

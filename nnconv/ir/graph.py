@@ -77,6 +77,7 @@ class StateVariable(NamedTuple):
     dtype: DType | None = None
     quant: Quant | None = None
     moves: tuple[Move, ...] = ()
+    is_shared: bool = False  # with other entries, which must store it alike
 
     @property
     def terminal(self) -> Terminal:

@@ -154,7 +154,7 @@ class Emitter:
             self.storage.copy(inputs[0])  # unused, but it gives the first step an input
         self._copy_outputs_that_are_read()
         model = Model(
-            tuple(writer.operands), tuple(writer.operations), tuple(inputs), tuple(self._outputs)
+            writer.kept_operands(), tuple(writer.operations), tuple(inputs), tuple(self._outputs)
         )
         tensors = {}
         for value, holdings in self.storage.holdings.items():

@@ -15,6 +15,7 @@ from nnconv.spec.enums import FeatureLevel, Op, OperandCode
 from nnconv.spec.graph import Array, Operand, OperandType, Operation
 
 _SAMPLED = 64
+_STUB = Operand(OperandType(OperandCode.INT32), np.zeros((), np.int32))
 DATA = Operand(OperandType(OperandCode.MODEL))  # in a step, the result of the step before
 
 
@@ -101,6 +102,11 @@ class ModelWriter:
 
     def fed_arrays(self) -> tuple[Array, ...]:
         return tuple([np.asarray(self.operands[index].value) for index in self.fed])
+
+    def kept_operands(self) -> tuple[Operand, ...]:
+        """A constant that is only fed leaves a stub, or a program would hold its bytes twice."""
+        unread = self.fed.keys() - {index for each in self.operations for index in each.inputs}
+        return tuple([_STUB if index in unread else x for index, x in enumerate(self.operands)])
 
     def _fed(self, op: Op, inputs: Sequence[int]) -> Sequence[int]:
         if not self.target.drivers:

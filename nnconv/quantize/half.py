@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nnconv.errors import Blocker, UnsupportedError
+from nnconv.errors import Blocker, InputError, UnsupportedError
 from nnconv.ir import ops
 from nnconv.ir.graph import Graph, Node
 from nnconv.lowering import Target, emit
@@ -29,10 +29,15 @@ def require_half(graph: Graph, target: Target) -> None:
     if ops.fake_quantize in graph.ops:
         remedy = "leave out quantize= (--quantize)"
         fault = "float16 is for float models", "this one is quantized already", remedy
-    elif not target.has(Op.ADD, HALF):
+    elif not target.on_cpu.has(Op.ADD, HALF):
         level = f"{first_level(Op.ADD, HALF):d}"
         remedy = f"convert for API level {level}, with api_level={level} (--api-level {level})"
         fault = f"float16 needs API level {level}", "", remedy
+    elif lacking := [each.name for each in target.drivers if not each.implements(Op.ADD, HALF)]:
+        raise InputError(
+            f"the driver {lacking[0]} has no float16 tensors; quantize to 8 bits, or leave out "
+            "quantize= (--quantize)"
+        )
     else:
         return
     raise UnsupportedError([Blocker(graph.outputs[0].name, "output", *fault)])

@@ -123,7 +123,8 @@ class Plan:
                 readers = graph.readers(value)
                 if readers and barred.isdisjoint(readers) and not _has_source_grid(readers):
                     wanted.add(value)
-        return wanted
+        # Each entry would choose a grid of its own for a state that they share.
+        return wanted - {state.current for state in graph.states if state.is_shared}
 
     def _float_results(self) -> list[Value]:
         made = reals(y for node in self.floats for y in node.outputs)

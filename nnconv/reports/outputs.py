@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nnconv.data.labels import FILE, file_of_entry
 from nnconv.program.model import Program
 from nnconv.spec.graph import Array
 
@@ -49,7 +50,8 @@ def _largest(scores: Array, labels: list[str]) -> list[dict[str, Any]]:
 
 def _labels(program: Program, count: int) -> list[str]:
     """The lines of a label file that the program carries, if it has one for each class."""
-    for name, content in program.metadata.items():
+    for name in (file_of_entry(program.name), FILE, *program.metadata):
+        content = program.metadata.get(name, b"")
         lines = content.decode(errors="replace").splitlines() if "label" in name.lower() else []
         if len(lines) == count:
             return lines
