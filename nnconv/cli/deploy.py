@@ -78,6 +78,10 @@ def deploy(
     if force and project is None:
         raise values.wrong("--force", "it needs --project")
     if project is not None:
+        if mean or std or bgr:
+            tell(
+                "note: --mean, --std and --bgr go into a program only by `nnconv convert --camera`"
+            )
         return _write_project(load_program(program), project, force, as_json)
     from nnconv.data.samples import SampleFiles
     from nnconv.deploy.phone import connect

@@ -54,6 +54,12 @@ def test_a_project_reports_as_json(nnconv, tmp_path):
     assert report == {"project": "app", "kept_edits": ["run.c"]}
 
 
+def test_a_project_says_that_it_does_not_normalize(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["deploy", "model.nnapi", "--project", "app", "--mean", "127.5"])
+    assert "convert --camera" in capsys.readouterr().err
+
+
 def test_run_shows_diagnostics(nnconv):
     report = json.loads(nnconv("run model.nnapi -i samples.npz --each --diagnostics --json"))
     compilation, *runs = report["diagnostics"]

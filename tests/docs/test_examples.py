@@ -13,8 +13,9 @@ from zipfile import ZipFile
 import pytest
 
 from tests import examples
-from tests.conftest import absent
+from tests.conftest import absent, need_program
 from tests.deploy.adb_server import adb_server
+from tests.deploy.tools import succeed
 from tests.docs.pages import PAGES, blocks_of
 from tests.examples import ROOT
 
@@ -96,6 +97,12 @@ def test_the_examples_of_a_page_run(page, folder, phone):
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     if lacking:
         absent(min(lacking))
+
+
+def test_the_demo_runs_in_this_environment(tmp_path):
+    settings = f"BIN={Path(sys.executable).parent}", f"DEMO={tmp_path}"
+    printed = succeed(need_program("make"), "-C", ROOT, "--old-file=install", "demo", *settings)
+    assert printed.count("PASSED") == 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
