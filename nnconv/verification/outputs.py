@@ -78,9 +78,12 @@ class Comparison:
 
 
 def _after_a_ranking(program: Program) -> set[int]:
-    operands: set[int] = set()
-    for code, inputs, outputs in program.model.operations:
-        if code in RANKINGS or not operands.isdisjoint(inputs):
+    """A TOPK_V2 whose indices go unread only sorts, as it does the places of a mask."""
+    model, operands = program.model, set[int]()
+    read = {*model.outputs, *(index for each in model.operations for index in each.inputs)}
+    for code, inputs, outputs in model.operations:
+        only_sorts = code == Op.TOPK_V2 and outputs[1] not in read
+        if (code in RANKINGS and not only_sorts) or not operands.isdisjoint(inputs):
             operands.update(outputs)
     return operands
 
