@@ -97,9 +97,12 @@ class Emitter:
     def _write_control_flow(self, node: Node) -> None:
         storage, writer, blockers = self.storage, self.writer, self.diagnostics.blockers
         op = Op.IF if node.op is ops.if_ else Op.WHILE
+        found = "its condition depends on the model's inputs"
         if not self.target.on_cpu.has(op):
-            found = "its condition depends on the model's inputs"
             raise Refusal(f"{op.name} needs API level {first_level(op):d}", found)
+        for driver in self.target.choices[-1].drivers:
+            if not driver.implements(op):  # said first, or its bodies' faults would hide it
+                raise Refusal(f"{driver.name} does not implement {op.name}", found)
         known = len(blockers)
         kind = OperandType(OperandCode.MODEL)
         bodies = [Operand(kind, model=self._body(graph)) for graph in node.attrs.values()]

@@ -13,7 +13,7 @@ from nnconv.program.model import Layer, Program, SourceTensor
 from nnconv.spec.enums import Op
 from nnconv.spec.graph import Array, OperandType
 from nnconv.verification.difference import Difference, deviation
-from nnconv.verification.outputs import OutputComparison
+from nnconv.verification.outputs import RANKINGS, OutputComparison
 from nnconv.verification.probe import Probe, comparable_tensors, decoded, encoded, stored_like
 from nnconv.verification.reference import Reference
 from nnconv.verification.samples import Sample
@@ -71,6 +71,7 @@ class Measured:
     is_hybrid: bool = False
     is_approximated: bool = False
     is_index: bool = False
+    is_ranked: bool = False
 
     @property
     def added(self) -> float:
@@ -192,17 +193,20 @@ def _at_boundary(operand: Measured, output: OutputComparison) -> Measured:
 
 
 def _trace_inputs(program: Program, measured: Mapping[int, Measured]) -> None:
-    """Give each the worst rounding, and the inexact layers, since the tensors before it."""
+    """Give each the worst rounding, the inexact layers and any ranking since the tensors before."""
     model = program.model
     hybrid, approximated = set(program.hybrid_layers), set(program.approximated_layers)
     rounding: dict[int, float] = {}
     makers: dict[int, set[str]] = {}
+    ranked: set[int] = set()
     for layer, operation in zip(layers_of(program, model), model.operations, strict=True):
         worst = max((rounding.get(index, 0.0) for index in operation.inputs), default=0.0)
         met = {layer.name} if layer.name in hybrid or layer.name in approximated else set()
         met = met.union(*(makers.get(index, ()) for index in operation.inputs))
+        is_ranked = operation.code in RANKINGS or not ranked.isdisjoint(operation.inputs)
         for index in operation.outputs:
             if tensor := measured.get(index):
+                tensor.is_ranked = is_ranked
                 tensor.inherited, rounding[index] = worst, tensor.rounding.ratio
                 tensor.is_hybrid, tensor.is_approximated = (
                     bool(met & hybrid),
@@ -210,3 +214,4 @@ def _trace_inputs(program: Program, measured: Mapping[int, Measured]) -> None:
                 )
             else:
                 rounding[index], makers[index] = worst, met
+                ranked.update([index] * is_ranked)

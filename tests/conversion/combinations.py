@@ -12,7 +12,7 @@ _LONG = ("calibration", "labels")
 _PARTS = ("state", "bounded", "noise", "empty", "lookup", "branch", "loop", "linear", "constant")
 
 
-@dataclass
+@dataclass(repr=False)
 class Combination:
     """`oracle` is the model with its noise as an input, for onnxruntime to run."""
 
@@ -22,8 +22,9 @@ class Combination:
     oracle: onnx.ModelProto = None
     options: dict = field(default_factory=dict)
     batches: tuple[int, ...] = (1,)
+    streams: list = field(default_factory=list)  # for each entry; they also calibrate it
 
-    def __str__(self):
+    def __repr__(self):
         shown = {name: x for name, x in self.options.items() if name not in _LONG}
         return f"{self.parts} with {self.weights} weights, {shown}"
 
@@ -108,14 +109,10 @@ def _draw_precision(drawn, rng):
     quantize = rng.choice([None, None, "int8", "uint8", "float16", "int8-weights"])
     if quantize:
         options["quantize"] = quantize
+    drawn.streams = [[drawn.sample(rng, batch) for _ in range(16)] for batch in drawn.batches]
     if quantize in ("int8", "uint8"):
-        options["calibration"] = [drawn.sample(rng, 1) for _ in range(16)]
-        if "constant" in drawn.parts:
-            for sample in options["calibration"]:
-                del sample["gain"]
-        if len(drawn.batches) > 1:
-            twice = [x | {"image": drawn.sample(rng, 2)["image"]} for x in options["calibration"]]
-            options["calibration"] = {"batch=1": options["calibration"], "batch=2": twice}
+        by_entry = {f"batch={n}": x for n, x in zip(drawn.batches, drawn.streams, strict=True)}
+        options["calibration"] = by_entry if len(by_entry) > 1 else drawn.streams[0]
     for side in ("quantized_inputs", "quantized_outputs"):
         if rng.random() < (0.4 if quantize in ("int8", "uint8") else 0.03):
             options[side] = True
