@@ -32,14 +32,16 @@ hub: install
 	$(BIN)/python -m pip install -q -e ".[examples]"
 	$(BIN)/python -m pytest -q -m slow tests/conversion/test_hub.py
 
-# The tests, on the lowest version of each requirement in pyproject.toml.
+# The tests, on the lowest version of each requirement in pyproject.toml. The stored table of
+# ONNX operators follows the newest onnx, so its test is left out.
 floors: FLOORS ?= build/floors
 floors: EXTRAS ?= test,deploy,examples
 floors:
 	$(PYTHON) -m venv --clear $(FLOORS)
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(FLOORS)/constraints.txt
 	$(FLOORS)/bin/python -m pip install -q -c $(FLOORS)/constraints.txt -e ".[$(EXTRAS)]"
-	$(ONE_THREAD) $(FLOORS)/bin/python -m pytest $(PYTEST_FLAGS)
+	$(ONE_THREAD) $(FLOORS)/bin/python -m pytest $(PYTEST_FLAGS) \
+	  --deselect "tests/reports/test_operators.py::test_the_data_has_each_operator_with_its_present_limits[onnx]"
 
 install: $(VENV)/installed
 
