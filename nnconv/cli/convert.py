@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,10 @@ from nnconv.cli import flags, values
 from nnconv.cli.loading import check_outputs
 from nnconv.cli.terminal import print_json, print_text, progress_line, tell
 from nnconv.ir.collector import collector_paused
+
+if TYPE_CHECKING:
+    from nnconv.data.samples import SampleFiles
+    from nnconv.program.model import Program
 
 _SUFFIX = ".nnapi"
 _VERIFIED_SAMPLES = 16
@@ -192,11 +196,8 @@ def convert(
         program = conversion.convert(source, api_level=api_level, progress=progress, **options)
         if verify or tolerance is not None:
             from nnconv import verification
-            from nnconv.verification.samples import as_program_inputs
 
-            typical = (
-                islice(as_program_inputs(files, program), _VERIFIED_SAMPLES) if files else None
-            )
+            typical = _typical_inputs(files, program) if files else None
             report = verification.verify(
                 source, program, typical, tolerance=tolerance, progress=progress
             )
@@ -230,3 +231,13 @@ def _destination(model: Path, out: Path | None) -> Path:
     if out is None:
         return model.with_name(stem + _SUFFIX)
     return out / (stem + _SUFFIX) if out.is_dir() else out
+
+
+def _typical_inputs(files: "SampleFiles", program: "Program") -> Any:
+    """The first of the calibration samples, as the program takes them."""
+    from nnconv.verification.samples import as_program_inputs
+
+    if not program.others:
+        return islice(as_program_inputs(files, program), _VERIFIED_SAMPLES)
+    entries = program.entries.items()
+    return {name: _typical_inputs(files.of_entry(name), entry) for name, entry in entries}

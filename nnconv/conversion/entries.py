@@ -1,5 +1,6 @@
 """Several entry points from one call: of several sources, signatures or sizes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 from nnconv.conversion.joining import Joiner
 from nnconv.conversion.options import Options
 from nnconv.conversion.pipeline import compile_model
+from nnconv.data.samples import SampleFiles
 from nnconv.errors import Blocker, InputError, ModelError, UnsupportedError
 from nnconv.frontends.options import require_known
 from nnconv.program.contents import DEFAULT_ENTRY
@@ -80,6 +82,7 @@ class _Compiler:
     ) -> None:
         self._sources, self._progress, self._names = sources, progress, _Names()
         data = request.calibration
+        data = SampleFiles([data]) if isinstance(data, str | os.PathLike) else data
         self._calibration = list(data) if isinstance(data, Iterator) else data
         importing = replace(
             options.importing,
@@ -126,6 +129,8 @@ class _Compiler:
         data = self._calibration
         if isinstance(data, Mapping):
             data = data.get(name, data.get(source.name, data))
+        elif isinstance(data, SampleFiles):
+            data = data.of_entry(name)
         options = _for_entry(self._options, source, dims)
         try:
             return compile_model(source.model, source.example_inputs, options, data, self._progress)
@@ -136,7 +141,7 @@ class _Compiler:
             ]
             return None
         except (InputError, ModelError) as error:
-            hint = "; to give each entry its own data, pass {entry: data}"
+            hint = "; give each entry its own data: {entry: data}, or a subfolder with its name"
             is_shared = str(error).startswith("calibration") and data is self._calibration
             raise type(error)(f"entry {name!r}: {error}{hint * is_shared}") from None
 

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from math import prod
 from pathlib import Path
@@ -44,6 +44,15 @@ class SampleFiles:
         if next(samples, None) is not None:
             raise InputError("the inputs hold several samples; run them one by one with --each")
         return first
+
+    def of_entry(self, entry: str) -> "SampleFiles":
+        """A folder stands for its subfolder with the name of the entry, or of the entry's model."""
+        names = [name for name in (entry, entry.rpartition(":")[0]) if name]
+        sources = [
+            next((Path(x, name) for name in names if Path(x, name).is_dir()), x)
+            for x in self.sources
+        ]
+        return self if sources == list(self.sources) else replace(self, sources=sources)
 
     def tell(self, notice: str) -> None:
         """Log a notice once, however often the files are read."""

@@ -1,10 +1,12 @@
 """Verify each entry of a program by itself, and join the reports."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from nnconv.data.samples import SampleFiles
 from nnconv.errors import InputError
 from nnconv.program.consistency import state_ports
 from nnconv.program.model import Program
@@ -46,6 +48,11 @@ def _inputs_by_entry(inputs: Any, entries: Mapping[str, Program]) -> dict[str, A
         return {name: inputs.get(name) for name in entries}
     if inputs is None or len(entries) == 1:
         return dict.fromkeys(entries, inputs)
+    inputs = SampleFiles([inputs]) if isinstance(inputs, str | os.PathLike) else inputs
+    if isinstance(inputs, SampleFiles):
+        own = {name: files for name in entries if (files := inputs.of_entry(name)) is not inputs}
+        if own:
+            return {name: own.get(name) for name in entries}
     is_listed = isinstance(inputs, list) and all(isinstance(each, Mapping) for each in inputs)
     data: dict[str, list[Any]] = {name: [] for name in entries}
     for part in inputs if is_listed else [inputs]:

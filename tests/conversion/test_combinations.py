@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import numpy as np
+import onnx
 import pytest
 
 import nnconv
@@ -11,6 +12,7 @@ from nnconv import InputError, Session, UnsupportedError
 from nnconv.program.noise import draw as draw_noise
 from nnconv.reports.outputs import describe_outputs
 from nnconv.reports.page import write_page
+from tests.cli.command import nnconv as command
 from tests.conftest import need_module
 from tests.conversion.combinations import draw
 from tests.harness import f32, ints, onnx_model, run_source
@@ -119,6 +121,20 @@ def test_quantized_entries_share_their_state(level):
         expected, inputs["h"] = run_source(model, inputs)
         actual = session.run({"x": inputs["x"]}, entry)["y"]
         np.testing.assert_allclose(actual, expected, atol=0.1)
+
+
+def test_the_commands_take_a_subfolder_of_samples_for_each_entry(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx_model("y = MatMul(x, w)", {"x": f32(1, 1, 16)}, {"w": WEIGHTS})
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "n"
+    onnx.save(model, "m.onnx")
+    for n in (2, 3):
+        (tmp_path / "samples" / f"n={n}").mkdir(parents=True)
+        np.save(f"samples/n={n}/x.npy", f32(5, n, 16))
+    flags = "--dim", "n=2,3", "--quantize", "int8", "--calibration", "samples", "--verify"
+    assert "on 10 inputs" in command("convert", "m.onnx", "-o", "m.nnapi", *flags).succeeded().out
+    verified = command("verify", "m.onnx", "m.nnapi", "--input", "samples").succeeded()
+    assert "on 10 inputs" in verified.out
 
 
 def test_a_table_that_a_driver_takes_only_as_an_input_is_held_once(tmp_path):
