@@ -22,10 +22,20 @@ def entry_for(program: "Program", name: str | None, files: "SampleFiles") -> "Pr
             faults.append(f"  {each!r}: {error}")
     if not fitting:
         raise InputError("\n".join(["the inputs fit no entry:", *faults]))
+    if len(fitting) > 1:  # a batch is also several samples for an entry of a smaller one
+        fitting = {n: x for n, x in fitting.items() if _is_one_sample(files, x)} or fitting
     if len(fitting) > 1:
         names = ", ".join(map(repr, fitting))
         raise InputError(f"the inputs fit several entries: {names}; name one with --entry")
     return fitting.popitem()[1]
+
+
+def _is_one_sample(files: "SampleFiles", entry: "Program") -> bool:
+    try:
+        files.read_one(entry.inputs)
+    except InputError:
+        return False
+    return True
 
 
 def trials_of(

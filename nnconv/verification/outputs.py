@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnconv.program.layers import layers_of
 from nnconv.program.model import Port, Program
 from nnconv.program.steps import Dequantize
 from nnconv.spec.enums import Op
@@ -14,6 +15,8 @@ from nnconv.verification.runtimes import Grid
 
 _STEPS_IN_8_BITS = 255
 RANKINGS = (Op.TOPK_V2, Op.ARGMAX, Op.ARGMIN, Op.DETECTION_POSTPROCESSING, Op.BOX_WITH_NMS_LIMIT)
+# These source operators sort only the places of a mask, so their rows keep their order.
+_MASKS = ("NonZero", "Compress", "WHERE")
 
 
 class OutputComparison:
@@ -78,12 +81,11 @@ class Comparison:
 
 
 def _after_a_ranking(program: Program) -> set[int]:
-    """A TOPK_V2 whose indices go unread only sorts, as it does the places of a mask."""
     model, operands = program.model, set[int]()
-    read = {*model.outputs, *(index for each in model.operations for index in each.inputs)}
-    for code, inputs, outputs in model.operations:
-        only_sorts = code == Op.TOPK_V2 and outputs[1] not in read
-        if (code in RANKINGS and not only_sorts) or not operands.isdisjoint(inputs):
+    for layer, (code, inputs, outputs) in zip(
+        layers_of(program, model), model.operations, strict=True
+    ):
+        if (code in RANKINGS and layer.operator not in _MASKS) or not operands.isdisjoint(inputs):
             operands.update(outputs)
     return operands
 

@@ -137,6 +137,16 @@ def test_the_commands_take_a_subfolder_of_samples_for_each_entry(tmp_path, monke
     assert "on 10 inputs" in verified.out
 
 
+def test_run_takes_the_entry_of_the_very_batch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx_model("y = Neg(x)", {"x": f32(1, 3)})
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    nnconv.convert(model, dims={"batch": [1, 2]}).save("m.nnapi")
+    np.save("x.npy", f32(2, 3))
+    command("run", "m.nnapi", "--input", "x.npy", "-o", "y.npy").succeeded()
+    np.testing.assert_array_equal(np.load("y.npy"), -f32(2, 3))
+
+
 def test_a_table_that_a_driver_takes_only_as_an_input_is_held_once(tmp_path):
     table = f32(200, 16)
     model = onnx_model("y = Gather(table, ids)", {"ids": ints(3, low=0)}, {"table": table})
@@ -155,13 +165,15 @@ def test_a_loop_on_a_driver_without_while_is_refused_for_that():
             nnconv.convert(model, driver=driver)
 
 
-def test_rows_that_a_mask_picks_are_not_paired_as_detections():
-    """Two rows are in order by chance, and a column of small numbers has its errors too."""
-    inputs = {"x": f32(2, 64), "keep": np.arange(64) < 40}
-    weights = f32(64, 64) * np.geomspace(1e-4, 1, 64, dtype=np.float32)
+@pytest.mark.parametrize("driver", [None, "vsi-npu"])
+def test_rows_that_a_mask_picks_are_not_paired_as_detections(driver):
+    """The first column falls, as scores do. The second is so small that rounding swamps it."""
+    row, weights, wanted = f32(64), f32(64, 64), np.float32([9.5, -1e-4] + [-9.5] * 62)
+    weights += np.outer(row, wanted - row @ weights) / (row @ row)
+    inputs = {"x": np.stack([row, -row]), "keep": np.arange(64) < 30}
     text = "p = MatMul(x, w)  y = Compress <axis = 1> (p, keep)"
     model = onnx_model(text, inputs, {"w": weights})
-    program = nnconv.convert(model, quantize="int8-weights")
+    program = nnconv.convert(model, quantize="int8-weights", driver=driver, bounds={"y": 30})
     report = nnconv.verify(model, program, inputs)
     assert report.ok and "detections" not in str(report)
 
