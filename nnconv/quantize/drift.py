@@ -20,6 +20,7 @@ from nnconv.quantize.plan import Plan
 from nnconv.quantize.running import Sample, inner_values, outputs_of
 from nnconv.quantize.statistics import channel_means
 from nnconv.quantize.swishes import is_gate
+from nnconv.quantize.weights import layers_with_own_weights
 
 Drifts = Mapping[Value, Array]
 
@@ -27,7 +28,8 @@ Drifts = Mapping[Value, Array]
 def measure_drifts(plan: Plan, target: Target, grids: Grids, samples: Sequence[Sample]) -> Drifts:
     """As far as the samples agree on them."""
     graph = plan.graph
-    read = [n.inputs[0] for n in graph.nodes if plan.in_8_bits(n) and _is_cut(graph, n)]
+    layers = filter(plan.in_8_bits, layers_with_own_weights(graph))
+    read = [node.inputs[0] for node in layers if _is_cut(graph, node)]
     read = [x for x in dict.fromkeys(read) if x.node and plan.in_8_bits(x.node)]
     if not read:
         return {}

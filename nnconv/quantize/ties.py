@@ -4,7 +4,6 @@ A channel with the gain g is stored as x / g. Layers take gains into their weigh
 many ops pass them on. A swish needs its true input for the gate, and float operations need theirs.
 """
 
-from collections import Counter
 from math import inf
 
 import numpy as np
@@ -14,10 +13,11 @@ from nnconv.ir.graph import Node
 from nnconv.ir.types import Array
 from nnconv.ir.value import Value
 from nnconv.lowering.target import FLOAT
-from nnconv.quantize.hazards import has_weights, reals
+from nnconv.quantize.hazards import reals
 from nnconv.quantize.plan import Plan
 from nnconv.quantize.statistics import channels
 from nnconv.quantize.swishes import Swish, swish_of, takes_gains
+from nnconv.quantize.weights import layers_with_own_weights
 from nnconv.spec.enums import Op
 
 FIXED = 0  # the number of the gain that stays 1
@@ -48,14 +48,7 @@ class Ties:
         self.caps: dict[Value, float] = {}
         self.swishes: list[Swish] = []
         self._sets = _Sets()
-        uses = Counter(node.inputs[1] for node in graph.nodes if node.op.is_layer)
-        # Weights that several layers share must stay shared.
-        self.layers = {
-            node: None
-            for node in graph.nodes
-            if node.op.is_layer and has_weights(node) and plan.in_8_bits(node)
-            if uses[node.inputs[1]] == 1
-        }
+        self.layers = set(filter(plan.in_8_bits, layers_with_own_weights(graph)))
         done = set[Node]()
         for node in graph.nodes:
             if node not in done:

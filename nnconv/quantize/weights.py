@@ -1,17 +1,27 @@
 """The grid of a layer's weights, and the shift that rounding them gives its output."""
 
+from collections import Counter
+
 import numpy as np
 
 from nnconv.ir import ops
-from nnconv.ir.graph import Node
+from nnconv.ir.graph import Graph, Node
 from nnconv.ir.layers import filter_axis, finest_weight_scales
 from nnconv.ir.types import I8, Array, DType, Quant
 from nnconv.lowering import Target
 from nnconv.lowering.eight_bit.trials import eight_bit_objection
+from nnconv.quantize.hazards import has_weights
 
 _LARGEST_CODE = 127
 # A product this much smaller than the output's step adds nothing, and upsets fixed point.
 _SMALLEST_MULTIPLIER = 2.0**-24
+
+
+def layers_with_own_weights(graph: Graph) -> list[Node]:
+    """Not those that share them, as the steps of an unrolled loop do."""
+    layers = [node for node in graph.nodes if node.op.is_layer and has_weights(node)]
+    uses = Counter(node.inputs[1] for node in layers)
+    return [node for node in layers if uses[node.inputs[1]] == 1]
 
 
 def has_per_channel(layer: Node, target: Target) -> bool:
