@@ -30,7 +30,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "`min-max` ranges": {"range_method": "min-max"},
     "`percentile` ranges": {"range_method": "percentile"},
     "`least-error` ranges": {"range_method": "least-error"},
-    "no equalization": {"equalize": False},
+    "`equalize=False`": {"equalize": False},
     "no bias correction": {"correct_biases": False},
     "weights to their nearest codes": {"fit_rounding": False},
 }
@@ -56,23 +56,8 @@ class Classifier:
             return self.ours(api_level=level, quantize="int8", calibration=self.calibration)
 
     def theirs(self, per_channel: bool) -> Predict:
-        """Folded and raised to opset 13 first, which its per-channel form needs."""
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        with tempfile.TemporaryDirectory() as folder:
-            plain, small = Path(folder, "plain.onnx"), Path(folder, "small.onnx")
-            model = onnx.version_converter.convert_version(
-                _without_weights_as_inputs(self.path), 13
-            )
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-            options.optimized_model_filepath = str(plain)
-            onnxruntime.InferenceSession(model.SerializeToString(), options)
-            reader = _Reader([{self.input: x} for x in self.calibration])
-            quantization.quantize_static(plain, small, reader, per_channel=per_channel)
-            # Its fused kernels saturate on some processors.
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.optimized_model_filepath = ""
-            session = onnxruntime.InferenceSession(small, options)
+        samples = [{self.input: x} for x in self.calibration]
+        session = quantized_by_onnxruntime(self.path, samples, per_channel)
         return lambda x: session.run(None, {self.input: x})[0]
 
     def score(self, predict: Predict) -> str:
@@ -83,6 +68,26 @@ class Classifier:
 
     def _outputs(self, predict: Predict) -> Array:
         return np.concatenate([predict(x) for x in self.images])
+
+
+def quantized_by_onnxruntime(
+    path: Path, samples: Sequence[dict[str, Array]], per_channel: bool, **choices: Any
+) -> onnxruntime.InferenceSession:
+    """Folded and raised to opset 13 first, which its per-channel form needs."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    with tempfile.TemporaryDirectory() as folder:
+        plain, small = Path(folder, "plain.onnx"), Path(folder, "small.onnx")
+        model = onnx.version_converter.convert_version(_without_weights_as_inputs(path), 13)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(plain)
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        reader = _Reader(samples)
+        quantization.quantize_static(plain, small, reader, per_channel=per_channel, **choices)
+        # Its fused kernels saturate on some processors.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.optimized_model_filepath = ""
+        return onnxruntime.InferenceSession(small, options)
 
 
 class _Reader(quantization.CalibrationDataReader):
