@@ -15,8 +15,8 @@ from nnconv.lowering import Target
 from nnconv.lowering.eight_bit.trials import eight_bit_objection
 from nnconv.quantize.preparation import POINTWISE
 
-# Beyond this size, an 8-bit sigmoid is 0 or as near 1 as it gets.
-SIGMOID_SATURATES = 6.25
+# An 8-bit sigmoid is 0 below -6.24, and a grid's end may fall short by half a step.
+SIGMOID_SATURATES = 6.5
 GATE_STEPS = 255  # a gate's gains are 8-bit constants, and so multiples of 1/255
 
 

@@ -134,6 +134,8 @@ class Ties:
             return numbers[list(attrs["ranges"][last])]
         if op is ops.transpose and attrs["axes"][last] == last:
             return numbers
+        if op is ops.gather and attrs["axis"] < node.inputs[0].rank - 1:
+            return numbers
         if op is ops.channel_shuffle and attrs["axis"] == last:
             return numbers.reshape(attrs["groups"], -1).T.ravel()
         if op is ops.pad and attrs["mode"] == "constant" and not attrs["fill"]:

@@ -325,3 +325,11 @@ def test_a_trained_classifier_keeps_its_accuracy(shared, level):
     with open_session(program) as session:
         found = [np.argmax(*session.run({"Input3": x}).values()) for x in images]
     assert np.mean(found == digits["labels"][:200]) >= 0.98
+
+
+@pytest.mark.parametrize("highest", np.linspace(0.5, 7, 8, dtype=np.float32))
+def test_a_score_far_below_zero_is_zero(highest):
+    data = [{"x": np.float32([[-40, -20, 0, highest]])}]
+    model = model_of("c = MatMul(x, w) y = Sigmoid(c)", data, w=np.eye(4, dtype=np.float32)[::-1])
+    with open_session(quantized(model, data, allow_float=False)) as session:
+        assert session.run(data[0])["y"][0, 2:].tolist() == [0, 0]

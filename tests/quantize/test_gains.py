@@ -30,6 +30,7 @@ UNEVEN = {
     "slopes": np.abs(normal(8, 1, 1, scale=0.3)),
     "zero": np.float32(0),
     "six": np.float32(6),
+    "rows": np.array([4, 0, 1, 1]),
     "split": np.array([1, 2, 4, 6, 6]),
     "whole": np.array([1, 8, 6, 6]),
     **{name: np.array([n]) for name, n in {"start": 0, "end": 8, "axis": 1, "step": 2}.items()},
@@ -42,6 +43,7 @@ BETWEEN = {
     "sum": ("d = Conv(x, other) s = Add(c, d) y = Conv(s, w2)", 0),
     "join": ("d = Conv(x, other) j = Concat<axis=1>(c, d) y = Conv(j, twice)", 0),
     "slice": ("s = Slice(c, start, end, axis, step) y = Conv(s, half)", 0),
+    "rows": ("g = Gather<axis=2>(c, rows) y = Conv(g, w2)", 0),
     "shuffle": (
         "a = Reshape(c, split) t = Transpose<perm=[0,2,1,3,4]>(a) r = Reshape(t, whole) "
         "y = Conv(r, shuffled)",
@@ -66,7 +68,7 @@ BETWEEN = {
 def test_gains_pass_from_layer_to_layer(block, level):
     text, cost = BETWEEN[block]
     model = model_of("c = Conv(x, w1, b1) " + text, **UNEVEN)
-    if level == 27 and block in ("slice", "shuffle", "prelu"):
+    if level == 27 and block in ("slice", "shuffle", "prelu", "rows"):
         level = 28 if block == "slice" else 29  # the first to have such an operation
     even, plain = (quantized(model, level=level, equalize=on) for on in (True, False))
     assert error_of(even, model) < min(0.04, error_of(plain, model) / 2)
