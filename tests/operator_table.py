@@ -42,6 +42,7 @@ SUITES = (
 )
 FRONTENDS = {"onnx": onnx_frontend, "tflite": tflite_frontend}
 _LARGEST_SAMPLE = 2**18
+_NARROWING = {"custom_ops", "driver", "inputs", "outputs", "quantize", "signature"}
 
 
 def samples_from_tests():
@@ -51,14 +52,16 @@ def samples_from_tests():
     def recording(source, **options):
         program = convert(source, **options)
         content = source.SerializeToString() if isinstance(source, onnx.ModelProto) else source
-        is_whole = not options.keys() & {"custom_ops", "inputs", "outputs", "quantize", "signature"}
+        is_whole = _NARROWING.isdisjoint(options)
         if is_whole and isinstance(content, bytes) and len(content) < _LARGEST_SAMPLE:
             found[content] = {key: x for key, x in options.items() if key != "api_level"}
         return program
 
     with mock.patch.object(nnconv, "convert", recording, create=True):
         suites = [str(ROOT / "tests" / suite) for suite in SUITES]
-        pytest.main([*suites, "-q", "--tb=no", "-k", "not random and not mutated"])
+        chosen = "not random and not mutated and not drivers"
+        if pytest.main([*suites, "-q", "--tb=no", "-k", chosen]):
+            sys.exit("the tests that give the samples must pass first")
     return [sample for sample in found.items() if detect_format(sample[0]) in FRONTENDS]
 
 

@@ -12,7 +12,7 @@ from nnconv.quantize.hazards import INTEGERS, Reasons, has_weights, hazards, rea
 from nnconv.spec.enums import Op
 
 BESIDE = "it lies next to a float operation, where 8 bits would add only noise"
-AFTER = "it follows a float operation, and QUANTIZE needs API level 29"
+AFTER = "it follows a float operation, and the target has no QUANTIZE (it needs API level 29)"
 
 
 def entries(graph: Graph) -> list[Value]:

@@ -211,7 +211,7 @@ def test_weights_outside_the_models_folder(location, folder):
 
 def test_a_program_from_a_newer_release():
     content = bytearray(Path("model.nnapi").read_bytes())
-    content[8:12] = struct.pack("<I", 2)
+    content[8:12] = struct.pack("<I", 3)
     Path("new.nnapi").write_bytes(content)
     nnconv("inspect", "new.nnapi").failed("newer")
 

@@ -38,7 +38,7 @@ def test_without_quantize_what_follows_a_kept_layer_is_float_too():
     model = model_of(CLASSIFIER)
     program = quantized(model, level=28, keep_float=["d"])
     assert "c" not in layers_in(program)
-    assert "QUANTIZE needs API level 29" in float_reasons(program)["y"]
+    assert "no QUANTIZE" in float_reasons(program)["y"]
     assert error_of(program, model) < 0.03
 
 

@@ -234,7 +234,8 @@ def test_the_torch_module_is_recorded(name, scopes, module):
 
 def test_the_table_tells_versions_and_limits():
     table = {info.name: info for info in operator_table()}
-    assert table["Reshape"].limits == "`shape` must be known at conversion."
+    assert table["MaxRoiPool"].limits == "`rois` must be known at conversion."
+    assert table["Reshape"].limits == "Takes sizes that depend on the data."
     assert table["Gelu"].versions == "20 and up"
     assert {"com.microsoft.QGemm", "AffineGrid"} <= table.keys()
     assert "StringSplit" not in table

@@ -238,4 +238,5 @@ def test_mutated_files_convert_or_are_rejected(model):
 def test_the_operator_table_has_schema_names_and_limits():
     table = {row.name: row for row in operator_table()}
     assert all(hasattr(schema.BuiltinOperator, n) for n in table if table[n].versions == "builtin")
-    assert table["RESHAPE"].limits == "The target shape must be known at conversion."
+    assert table["DILATE"].limits.startswith("The dilations must be known at conversion.")
+    assert table["RESHAPE"].limits == "Takes sizes that depend on the data."
