@@ -13,6 +13,7 @@ from nnconv.spec.enums import Op
 
 BESIDE = "it lies next to a float operation, where 8 bits would add only noise"
 AFTER = "it follows a float operation, and the target has no QUANTIZE (it needs API level 29)"
+_UNSEEN = "it depends on a state that only other entries write, which calibration does not see"
 
 
 def entries(graph: Graph) -> list[Value]:
@@ -30,7 +31,19 @@ def only_moves(node: Node) -> bool:
 def needing_float(graph: Graph, target: Target) -> Reasons:
     """The nodes that have no 8-bit form, or no safe one."""
     reasons = {node: _why_float(node, target) for node in graph.nodes if _has_reals(node)}
-    return {**hazards(graph), **{node: why for node, why in reasons.items() if why}}
+    lacking = {node: why for node, why in reasons.items() if why}
+    return {**_after_unwritten_state(graph), **hazards(graph), **lacking}
+
+
+def _after_unwritten_state(graph: Graph) -> Reasons:
+    unseen = {x.current for x in graph.states if x.is_shared and x.updated is x.current}
+    found: Reasons = {}
+    for node in graph.nodes:
+        if not unseen.isdisjoint(node.inputs):
+            unseen.update(node.outputs)
+            if _has_reals(node):
+                found[node] = _UNSEEN
+    return found
 
 
 def _has_reals(node: Node) -> bool:

@@ -43,11 +43,14 @@ def on_host(graph: Graph) -> Program:
 
 
 def outputs_of(program: Program, samples: Iterable[Sample]) -> Iterator[dict[str, Array]]:
-    """One session runs them all, so that state passes from each sample to the next."""
+    """One session runs them all, so that state passes from each sample to the next.
+
+    An entry that only writes state gives that in place of outputs.
+    """
     with Session(program, backend="bundled") as session:
         for index, sample in enumerate(samples):
             try:
                 outputs = session.run(sample)
             except (InputError, ExecutionError) as error:
                 raise InputError(f"sample {index}: {error}") from None
-            yield outputs
+            yield outputs or session.get_state()

@@ -123,6 +123,21 @@ def test_quantized_entries_share_their_state(level):
         np.testing.assert_allclose(actual, expected, atol=0.1)
 
 
+@pytest.mark.parametrize("level", [27, 30])
+def test_quantized_entries_that_only_write_or_only_read_the_state(level):
+    """Calibration shows the reader nothing but the initial zeros."""
+    x, constants = f32(1, 16), {"w": WEIGHTS}
+    models = {
+        "write": onnx_model("next = MatMul(x, w)", {"x": x}, constants, "next"),
+        "read": onnx_model("p = MatMul(h, w)  y = Mul(p, x)", {"x": x, "h": x}, constants),
+    }
+    options = {"state": {"next": "h"}, "quantize": "uint8", "calibration": [x, f32(15, 16)]}
+    session = Session(nnconv.convert(models, api_level=level, **options))
+    session.run({"x": x}, "write")
+    actual = session.run({"x": x}, "read")["y"]
+    np.testing.assert_allclose(actual, x @ WEIGHTS @ WEIGHTS * x, atol=0.05)
+
+
 def test_the_commands_take_a_subfolder_of_samples_for_each_entry(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = onnx_model("y = MatMul(x, w)", {"x": f32(1, 1, 16)}, {"w": WEIGHTS})
