@@ -32,9 +32,9 @@ _BLOCK_ELEMENTS = 1 << 18
 # BLAS packs the weights anew for each product, which fewer pixels than this do not repay.
 _BLOCK_PIXELS = 512
 _FEW_FILTERS = 8
-# Work is counted in multiply-adds of BLAS. Waking a thread pays from about 0.1 ms of it.
+# Work is counted in multiply-adds of BLAS. Waking a thread pays from about 0.2 ms of it.
 _EINSUM_WORK, _FINISHING_WORK = 12, 24
-_WORK_FOR_A_THREAD = 3_000_000
+_WORK_FOR_A_THREAD = 8_000_000
 
 
 def _by_blocks(
