@@ -49,8 +49,8 @@ def samples_from_tests():
     """The content and the options of each model that those tests convert."""
     found = {}
 
-    def recording(source, **options):
-        program = convert(source, **options)
+    def recording(source, *example_inputs, **options):
+        program = convert(source, *example_inputs, **options)
         content = source.SerializeToString() if isinstance(source, onnx.ModelProto) else source
         is_whole = _NARROWING.isdisjoint(options)
         if is_whole and isinstance(content, bytes) and len(content) < _LARGEST_SAMPLE:
