@@ -19,14 +19,14 @@ from nnconv.quantize.plan import Plan, entries, only_moves
 from nnconv.quantize.ranges import RANGE_METHODS, Range, clipping_noise, rounding_error
 from nnconv.quantize.running import Seen
 from nnconv.quantize.statistics import Statistics
-from nnconv.quantize.swishes import SIGMOID_SATURATES, swish_of
+from nnconv.quantize.swishes import swish_of
 from nnconv.spec.enums import Op
 
 # Rounding to the result's grid before one of these loses nothing more than rounding after it.
 _PASS_ON_A_GRID = (ops.concat, ops.clip, ops.maximum, ops.minimum, ops.pad, ops.max_pool)
 _REARRANGE = (ops.reshape, ops.transpose)
 # Beyond these bounds, an op's 8-bit result no longer changes.
-_SATURATION = {ops.sigmoid: (-SIGMOID_SATURATES, SIGMOID_SATURATES), ops.tanh: (-3.5, 3.5)}
+_SATURATION = {ops.sigmoid: (-7.0, 7.0), ops.tanh: (-3.5, 3.5)}
 _FINEST_SCALE = 2.0**-60  # the product of two scales must still be a normal float32
 DEAD_SCALE = 2.0**-20  # small, so that the rules do not coarsen the layers after a dead one
 _SMALL_WINDOW = 16  # the mean of fewer cells has about the range of its input

@@ -16,7 +16,7 @@ from nnconv.lowering.eight_bit.trials import eight_bit_objection
 from nnconv.quantize.preparation import POINTWISE
 
 # An 8-bit sigmoid is 0 below -6.24, and a grid's end may fall short by half a step.
-SIGMOID_SATURATES = 6.5
+_SIGMOID_CLOSES = 6.5
 GATE_STEPS = 255  # a gate's gains are 8-bit constants, and so multiples of 1/255
 
 
@@ -39,7 +39,7 @@ class Swish(NamedTuple):
     @property
     def closes_at(self) -> float:
         """Below this, its 8-bit result is zero."""
-        return -3 if self.is_hard else -SIGMOID_SATURATES
+        return -3 if self.is_hard else -_SIGMOID_CLOSES
 
 
 def swish_of(graph: Graph, x: Value) -> Swish | None:
