@@ -135,7 +135,9 @@ def measure(samples):
                 ):
                     made[layer].append(operation.code)
             for layer, codes in made.items():
-                for code in codes if layer.operator not in ("input", "output") else ():
+                for code in (
+                    codes if layer.operator not in ("", "camera", "input", "output") else ()
+                ):
                     earlier = sources[code].get(layer.operator, len(codes))
                     sources[code][layer.operator] = min(earlier, len(codes))
     # In company, a level may be another operator's, so only the lowest says anything.

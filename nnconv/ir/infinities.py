@@ -33,7 +33,15 @@ def traced(b: Recorder, x: Value, endless: float, guess: Guess, depth: int = _DE
 
     `guess` answers for what is not a sum, a choice or a multiple of other values.
     """
+    # Along an unrolled loop, each step's test builds on the one before, and does not repeat it.
+    known, known_depth = b.traces.get((x, endless, guess), (x, -1))
+    if known_depth < depth:
+        known = _traced_anew(b, x, endless, guess, depth)
+        b.traces[x, endless, guess] = known, depth
+    return known
 
+
+def _traced_anew(b: Recorder, x: Value, endless: float, guess: Guess, depth: int) -> Value:
     def of(part: Value, sign: float = 1) -> Value:
         return traced(b, part, copysign(inf, endless * sign), guess, depth - 1)
 

@@ -76,6 +76,7 @@ class Recorder:
         self._folded: set[int] = set()
         self._nodes: list[Node] = []
         self._made: dict[object, tuple[Value, ...]] = {}
+        self.traces: dict[object, tuple[Value, int]] = {}  # what `infinities.traced` has found
 
     def input(self, shape: Iterable[int], dtype: Any, quant: Quant | None = None) -> Value:
         sizes = tuple(map(int, shape))
@@ -238,7 +239,7 @@ class Recorder:
                 kept.append(node)
                 needed.update([x.node for x in node.inputs])
         # Constants keep their builder alive, so it must not keep replaced weights alive in turn.
-        self._nodes, self._made = [], {}
+        self._nodes, self._made, self.traces = [], {}, {}
         told = tuple(self.diagnostics.blockers), tuple(self.diagnostics.notices)
         nodes = tuple(reversed(kept))
         return Graph(

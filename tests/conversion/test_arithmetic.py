@@ -72,6 +72,17 @@ def test_an_infinity_is_found_behind_arithmetic(test):
     assert result(f"s = Add(x, mask) {test}", {"x": np.float32([1, 2])}, constants) == [True, False]
 
 
+def test_a_test_for_infinity_at_each_step_adds_only_a_few_operations():
+    steps = [
+        f"m{i} = Max(s{i}, x) c{i} = IsInf(m{i}) a{i} = Add(m{i}, x) "
+        f"s{i + 1} = Where(c{i}, m{i}, a{i})"
+        for i in range(40)
+    ]
+    inputs = {"x": np.float32([1, -np.inf]), "s0": np.float32([0, 3])}
+    model = onnx_model(" ".join(steps), inputs, outputs="c39")
+    assert len(nnconv.convert(model).model.operations) < 40 * 25
+
+
 def test_a_mask_of_the_lowest_float_is_not_infinite():
     constants = {"lowest": np.finfo(np.float32).min, "k": np.float32(-np.inf)}
     text = "m = Mul(x, lowest) y = Equal(m, k)"

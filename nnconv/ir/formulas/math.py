@@ -148,7 +148,11 @@ def is_infinite(b: Builder, x: Value, size: Value) -> Value:
         return size > _LARGEST
     b.notice("approximation", CLAMPED_INFINITY)
     overflows = size >= _LARGEST
-    return traced(b, size, inf, lambda *_: b.const(False)) | overflows
+    return traced(b, size, inf, _never) | overflows
+
+
+def _never(x: Value, endless: float) -> Value:
+    return x.builder.const(False)
 
 
 def ceil(b: Builder, x: Value) -> Value:
