@@ -38,7 +38,7 @@ floors: FLOORS ?= build/floors
 floors: EXTRAS ?= test,deploy,examples
 floors:
 	$(PYTHON) -m venv --clear $(FLOORS)
-	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(FLOORS)/constraints.txt
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(FLOORS)/constraints.txt
 	$(FLOORS)/bin/python -m pip install -q -c $(FLOORS)/constraints.txt -e ".[$(EXTRAS)]"
 	$(ONE_THREAD) $(FLOORS)/bin/python -m pytest $(PYTEST_FLAGS) \
 	  --deselect "tests/reports/test_operators.py::test_the_data_has_each_operator_with_its_present_limits[onnx]"
