@@ -61,6 +61,8 @@ def _packed(weights: Array, bits: int, must_be_exact: bool) -> tuple[Packed, Arr
     packed = narrowed(weights, bits)
     if packed is None or packed.nbytes > weights.nbytes * 0.75:
         return None
+    if packed.scales is None and packed.levels is None:  # halves, which are exact
+        return packed, weights
     wide = packed.widened(weights.size, weights.dtype).reshape(weights.shape)
     if np.array_equal(wide, weights):
         # A zero may have lost its sign, which a division would show.

@@ -43,9 +43,9 @@ def into_layer_before(ctx: RuleContext, x: Value, y: Value) -> Value | None:
 
 def _must_round_alike(ctx: RuleContext, weights: Value, factor: Array | None) -> bool:
     """Round weights give exact sums, such as a count, which a step may then tell apart."""
-    if weights.const is None or (factor is not None and scales_exactly(factor)):
+    if weights.const is None or not reaches_a_step(ctx.graph, ctx.node.output):
         return False
-    return are_round(weights.const) and reaches_a_step(ctx.graph, ctx.node.output)
+    return are_round(weights.const) and (factor is None or not scales_exactly(factor))
 
 
 def _is_shared(ctx: RuleContext, weights: Value) -> bool:

@@ -72,9 +72,8 @@ def _in_groups(weights: Array, layouts: list[tuple[int, int]], fit: _Fitter) -> 
         if block < _SMALLEST_GROUP:
             continue
         view = flat.reshape(-1, block, inner).transpose(0, 2, 1)
-        picked = np.linspace(0, weights.size // block - 1, _SAMPLED_GROUPS, dtype=int)
-        stride = max(block // _SAMPLED_WEIGHTS, 1)
-        if not _checked(view[picked // inner, picked % inner, ::stride], fit):
+        is_small = weights.size == block <= _CHUNK // 4  # as quick to fit as a sample of it
+        if not is_small and not _checked(_sample(view), fit):
             continue
         groups, parts = view.reshape(-1, block), []
         rows = max(_CHUNK // max(block, _BLOCKS[0]), 1)
@@ -84,7 +83,7 @@ def _in_groups(weights: Array, layouts: list[tuple[int, int]], fit: _Fitter) -> 
             parts.append(part)
         else:
             codes, scales, zero_points = map(np.concatenate, zip(*parts, strict=True))
-            if codes.dtype == np.uint8:
+            if codes.dtype == np.uint8 and len(groups) > 1:
                 _align_zeros(codes, zero_points)
             codes = codes.reshape(-1, inner, block).transpose(0, 2, 1)
             packed = Packed(_numbers(codes), block, inner, _numbers(scales))
@@ -92,6 +91,13 @@ def _in_groups(weights: Array, layouts: list[tuple[int, int]], fit: _Fitter) -> 
                 return packed._replace(zero_point=float(zero_points[0]))
             return packed._replace(zero_points=_numbers(zero_points))
     return None
+
+
+def _sample(view: Array) -> Array:
+    """A few weights from each of a few groups, of weights laid out as [outer, inner, block]."""
+    outer, inner, block = view.shape
+    picked = np.arange(_SAMPLED_GROUPS) * (outer * inner - 1) // (_SAMPLED_GROUPS - 1)
+    return view[picked // inner, picked % inner, :: max(block // _SAMPLED_WEIGHTS, 1)]
 
 
 def _align_zeros(codes: Array, zero_points: Array) -> None:
@@ -195,26 +201,25 @@ def _first_factors(
     for column in (*known, shares[:, :1], shares[:, -1:]):
         possible &= misfit(column * factors, factors) <= slack
     pending, chosen = np.arange(len(shares)), np.empty((len(shares), 1), np.float32)
-    while pending.size:
-        if not possible.any(1).all():
-            return None
+    while possible.any(1).all():
         first = possible.argmax(1)
         tried = chosen[pending] = factors[first, None]
         possible[np.arange(len(first)), first] = False
         errors = misfit(shares * tried, tried)
-        worst = errors.argmax(1)[:, None]
-        wrong = ~(np.take_along_axis(errors, worst, 1) <= slack).ravel()
+        wrong = np.flatnonzero(~(errors.max(1, keepdims=True) <= slack))
+        if not wrong.size:
+            return chosen
+        column = shares[wrong, errors[wrong].argmax(1), None]
         pending, shares, slack = pending[wrong], shares[wrong], slack[wrong]
-        column = np.take_along_axis(shares, worst[wrong], 1)
         possible = possible[wrong] & (misfit(column * factors, factors) <= slack)
-    return chosen
+    return None
 
 
 def _exact_scales(groups: Array, levels: Array, estimates: Array) -> Array:
     """The source's own scale is the estimate or a neighbour, and gives each weight to the bit."""
     best = estimates.astype(np.float32)
     wrong = np.flatnonzero((levels * best != groups).any(1))
-    for direction in np.array([0, np.inf], np.float32):
+    for direction in np.array([0, np.inf], np.float32) if wrong.size else ():
         other = np.nextafter(estimates[wrong].astype(np.float32), direction)
         is_exact = (levels[wrong] * other == groups[wrong]).all(1)
         best[wrong[is_exact]] = other[is_exact]
@@ -257,7 +262,7 @@ def _numbers(values: Array) -> Numbers:
 
 
 def _holding(encoding: Encoding, values: Array) -> Numbers | None:
+    values = np.ascontiguousarray(values).reshape(-1)  # numpy converts strided halves slowly
     with np.errstate(over="ignore"):
         numbers = Numbers.of(encoding, values)
-    is_equal = np.array_equal(numbers.read(values.size).reshape(values.shape), values)
-    return numbers if is_equal else None
+    return numbers if np.array_equal(numbers.read(values.size), values) else None

@@ -8,7 +8,7 @@ same name, as in older opsets. An importer that has the keyword `ctx` is given a
 import inspect
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from sys import maxsize
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
@@ -32,6 +32,8 @@ KnownInt = Annotated[int, lambda array: int(array.item())]
 KnownFloat = Annotated[float, lambda array: float(array.item())]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# The Python types of an attribute, and its only values, if they are listed.
+Accepted = tuple[tuple[type, ...], tuple[Any, ...]]
 _MEANINGLESS = frozenset(["consumed_inputs"])  # a hint on memory, from before opset 6
 
 
@@ -58,13 +60,13 @@ class NodeContext(NamedTuple):
 class ImporterParameters(NamedTuple):
     """What an importer takes.
 
-    `tensors` lists the inputs that must be tensors, `forms` has each attribute's annotation, and
+    `tensors` lists the inputs that must be tensors, `forms` has what each attribute may be, and
     `known` tells how to read each constant input.
     """
 
     input_counts: range
     tensors: Sequence[int]
-    forms: Mapping[str, Any]
+    forms: Mapping[str, Accepted]
     required: frozenset[str]
     known: Sequence[tuple[int, str, Callable[[Array], Any]]]
     takes_context: bool
@@ -82,19 +84,18 @@ def _signature(function: Callable[..., Any]) -> ImporterParameters:
         if hasattr(form, "__metadata__")
     ]
     fewest = sum(p.default is p.empty for p in inputs)
+    forms = {name: Any for _, name, _ in readers} | {p.name: p.annotation for p in keywords}
     return ImporterParameters(
         range(fewest, maxsize if is_variadic else len(inputs) + 1),
         [position for position, p in enumerate(inputs) if p.annotation is Value],
-        {name: Any for _, name, _ in readers} | {p.name: p.annotation for p in keywords},
+        {name: _accepted(form) for name, form in forms.items()},
         frozenset(p.name for p in keywords if p.default is p.empty),
         readers,
         any(p.name == "ctx" for p in parameters),
     )
 
 
-@cache
-def _accepted(form: Any) -> tuple[tuple[type, ...], tuple[Any, ...]]:
-    """The Python types of an attribute that is so annotated, and its only values, if listed."""
+def _accepted(form: Any) -> Accepted:
     if get_origin(form) is Literal:
         return (type(get_args(form)[0]),), get_args(form)
     if get_origin(form) in (Union, UnionType):
@@ -114,7 +115,7 @@ class Importer:
     @cached_property
     def signature(self) -> ImporterParameters:
         own = _signature(self.function)
-        own = own._replace(forms={**dict.fromkeys(self.also_takes, Any), **own.forms})
+        own = own._replace(forms={**dict.fromkeys(self.also_takes, _accepted(Any)), **own.forms})
         if self.passes_on is None:
             return own
         other = _signature(self.passes_on)
@@ -132,7 +133,7 @@ class Importer:
         if not required.issubset(attributes):
             raise ModelError(f"it lacks the attribute {min(required.difference(attributes))!r}")
         for name, value in attributes.items():
-            kinds, choices = _accepted(forms[name])
+            kinds, choices = forms[name]
             if not isinstance(value, kinds):
                 raise ModelError(f"the attribute {name!r} cannot be {value!r:.40}")
             if choices and value not in choices:

@@ -51,6 +51,7 @@ CASES = [
     case("y = Pow(x, p)", x=np.array([9, 10, 3]), p=floats(0.5, 0.5, 6)),
     case("y = Max(x, z, w)", x=f32(2, 1, 3), z=f32(4, 1), w=0.5),
     case("y = Mean(x, z, x)", x=f32(2, 3), z=f32(3)),
+    case("y = Sum(x, z, x)", x=f32(2, 3), z=f32(3)),
     case("y = Xor(x, z)", x=bools(2, 5), z=bools(5)),
     case("y = Where(c, x, z)", c=bools(2, 1), x=ints(3), z=7),
     case("y = Clip <min=-0.5> (x)", x=f32(9), opset=9),
