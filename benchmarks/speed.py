@@ -90,8 +90,17 @@ def run_figures(case: Case) -> Figures:
         figures |= {
             f"{name}{label} ×": times[name] / times["peer"] for name in ("numpy", "XNNPACK")
         }
-    alone, together = (figures[f"numpy{x} ×"] * figures[f"Peer{x}, ms"] for x in _THREADS.values())
-    return figures | {"numpy, 2 threads over 1 ×": together / alone}
+    if case.group in ZOO:
+        figures["numpy, 2 threads over 1 ×"] = _gain_of_a_thread(program, case.feeds)
+    return figures
+
+
+def _gain_of_a_thread(program: nnconv.Program, feeds: peers.Feeds) -> float:
+    """Our idle threads sleep, so the two can take turns and meet the same noise."""
+    with threadpool_limits(1):
+        sessions = {str(n): nnconv.Session(program, "bundled", threads=n) for n in _THREADS}
+        times = best_times({n: partial(each.run, feeds) for n, each in sessions.items()}, rounds=7)
+    return times["2"] / times["1"]
 
 
 def _apart(works: dict[str, Work]) -> dict[str, float]:

@@ -53,7 +53,7 @@ def inspect(
     if is_program(file):
         if options:
             raise InputError(f"{file} is already converted, so it takes no {', '.join(options)}")
-        program: Program | None = _judged(file, drivers)
+        program: Program | None = _judged(file, drivers) if drivers else load_program(file)
     elif drivers and file.exists():
         raise InputError(f"--driver judges a program; for {file}, use `nnconv convert --driver`")
     else:
@@ -75,7 +75,7 @@ def inspect(
     _export(program.entry(program.name), file.name, html, netron)
 
 
-def _judged(file: Path, drivers: list[str] | None) -> "Program":
+def _judged(file: Path, drivers: list[str]) -> "Program":
     from nnconv.program.placement import with_drivers
     from nnconv.spec.drivers import load_drivers
 

@@ -83,7 +83,7 @@ def _in_groups(weights: Array, layouts: list[tuple[int, int]], fit: _Fitter) -> 
             parts.append(part)
         else:
             codes, scales, zero_points = map(np.concatenate, zip(*parts, strict=True))
-            if codes.dtype == np.uint8 and len(groups) > 1:
+            if codes.dtype == np.uint8:
                 _align_zeros(codes, zero_points)
             codes = codes.reshape(-1, inner, block).transpose(0, 2, 1)
             packed = Packed(_numbers(codes), block, inner, _numbers(scales))
