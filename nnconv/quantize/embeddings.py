@@ -46,7 +46,9 @@ def _lookups(graph: Graph) -> set[Node]:
 
 
 def _is_lookup(node: Node) -> bool:
-    return node.op is ops.gather and node.attrs["axis"] == 0 and node.inputs[0].rank == 2
+    if node.op is not ops.gather or node.inputs[0].const is None:
+        return False
+    return node.attrs["axis"] == 0 and node.inputs[0].rank == 2
 
 
 def _mark(table: Array) -> Hashable:

@@ -127,6 +127,16 @@ def test_an_embedding_is_narrow_in_memory_too(runtime, tmp_path, form):
     np.testing.assert_allclose(y, by_onnxruntime(model, IDS), rtol=1e-6)
 
 
+@pytest.mark.parametrize("form", ["float16", "int8"])
+def test_many_constant_indices_into_computed_rows_are_no_embedding(runtime, form):
+    body, constants = LAYERS[form]
+    rows = RANDOM.integers(0, 3, 2**14)
+    signature = "(float[3, 256] x) => (float[16384, 256] z)"
+    model = model_of(signature, f"{body} z = Gather(y, rows)", gain=GAIN, rows=rows, **constants)
+    z = Session(nnconv.convert(model), **runtime).run(X)["z"]
+    np.testing.assert_allclose(z, by_onnxruntime(model, X), atol=2e-6)
+
+
 def tied():
     return model_of(LOOKUP, "e = Gather(w, ids) y = MatMul(e, t)", w=W, t=W.T.copy())
 
