@@ -238,6 +238,8 @@ class Recorder:
             if node in needed or node.op is ops.opaque:
                 kept.append(node)
                 needed.update([x.node for x in node.inputs])
+            elif node.op is ops.reshape and (whole := node.inputs[0]).node:
+                whole.alias = whole.alias or node.output.alias  # it has the same elements
         # Constants keep their builder alive, so it must not keep replaced weights alive in turn.
         self._nodes, self._made, self.traces = [], {}, {}
         told = tuple(self.diagnostics.blockers), tuple(self.diagnostics.notices)

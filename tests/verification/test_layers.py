@@ -35,6 +35,19 @@ def test_a_gain_of_one_percent_is_40_db_at_its_layer_and_from_there_on():
     assert so_far["conv0"] > 100 and so_far["conv4"] == pytest.approx(40, 1e-3)
 
 
+def test_an_8_bit_convolution_along_one_axis_is_compared_apart_from_the_floats_after_it():
+    text = """a = QuantizeLinear(x, s, z) b = DequantizeLinear(a, s, z) w = DequantizeLinear(q, s)
+        [conv] c = Conv(b, w) d = QuantizeLinear(c, s, z) e = DequantizeLinear(d, s, z)
+        [after] y = Sin(e)"""
+    codes = np.random.default_rng(0).integers(-20, 20, (8, 8, 3)).astype(np.int8)
+    signals = INPUTS.reshape(8, 8, 36)
+    constants = {"q": codes, "s": np.float32(0.02), "z": np.int8(0)}
+    model = onnx_model(text, {"x": signals[:1]}, constants)
+    report = nnconv.verify(model, nnconv.convert(model), signals, by_layer=True)
+    errors = {each.name: each.error for each in report.layers}
+    assert report.ok and "conv" in errors and errors["after"] < 1e-6
+
+
 def huge_weight_on_a_dead_channel(weights):
     weights["w1"][0] = 0
     weights["w2"][:, 0] = 100
