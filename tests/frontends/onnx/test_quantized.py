@@ -230,6 +230,13 @@ def test_a_dynamically_quantized_layer_is_computed_in_float(layer, x, w, expect)
     assert "hybrid" in str(program.summary()["notices"])
 
 
+def test_a_dynamically_quantized_layer_on_constant_data_is_exact():
+    text = DYNAMIC.format("MatMulInteger").replace("y = Mul(f, both)", "t = Mul(f, both)")
+    tensors = {"x": fixed(f32(2, 4)), "w": fixed(codes(4, 3)), "wz": fixed(128, np.uint8)}
+    program = check(*model_and_inputs(f"{text} y = Add(a, t)", a=f32(2, 3), ws=0.01, **tensors))
+    assert not program.hybrid_layers
+
+
 def test_dynamic_quantization_in_any_other_form_is_exact():
     text = DYNAMIC.format("MatMulInteger").replace("y = Mul(f, both)", "y = Div(f, both)")
     tensors = {"x": X, "w": fixed(codes(4, 3)), "ws": 0.01, "wz": fixed(128, np.uint8)}

@@ -151,6 +151,15 @@ def conv_integer(
     return _as_sums(b, y, filters, list(range(1, weights.rank)))
 
 
+def _dynamic_data(b: Builder, x: Value) -> Value:
+    """A constant is rounded as the source rounds it, which costs nothing. Other data is not."""
+    if x.const is None:
+        b.notice("hybrid", HYBRID)
+        return x
+    codes, scale, zero = dynamic_quantize_linear(b, x)
+    return centred(b, codes, zero, 0) * scale
+
+
 @imports("DynamicQuantizeMatMul", domain=MICROSOFT, limits=HYBRID)
 @imports("MatMulInteger", domain=FUSED)
 def dynamic_matmul(
@@ -161,7 +170,7 @@ def dynamic_matmul(
     zero: Value | None = None,
     bias: Value | None = None,
 ) -> Value:
-    b.notice("hybrid", HYBRID)
+    x = _dynamic_data(b, x)
     if scale.rank > 1 and scale.size > 1:
         y = x @ centred(b, weights, zero, -1) * scale
     else:
@@ -173,7 +182,7 @@ def dynamic_matmul(
 def dynamic_conv(
     b: Builder, x: Value, weights: Value, scale: Value, zero: Value | None = None, **attributes: Any
 ) -> Value:
-    b.notice("hybrid", HYBRID)
+    x = _dynamic_data(b, x)
     if scale.size == 1:
         return conv(b, x, dequantize(b, weights, Grid(scale, zero)), **attributes)
     return conv(b, x, centred(b, weights, zero, 0), **attributes) * scale
