@@ -1,6 +1,7 @@
 """Apply a port's steps. The C loader does the same, to the bit."""
 
 from collections.abc import Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -149,6 +150,8 @@ def _cast(array: Array, step: Cast, is_input: bool) -> Array:
 def _check_range(array: Array, low: int, high: int, what: str) -> None:
     # Python compares its own integers and floats exactly, which numpy does not.
     for value in array.min().item(), array.max().item():
+        if not isfinite(value):
+            raise _Misfit(f"has the value {value}, but only finite numbers are taken")
         if not low <= value <= high:
             raise _Misfit(f"has the value {value}, but {what} only from {low} to {high}")
 

@@ -144,9 +144,10 @@ def gather_by_slices(b: Legalizer, x: Value, indices: Value, *, axis: int) -> Va
     if indices.const is None:
         return None
     at = indices.const.ravel()
-    runs = np.split(at, np.flatnonzero(np.diff(at) != 1) + 1)
-    if len(runs) > _MOST_PARTS:
+    breaks = np.flatnonzero(np.diff(at) != 1) + 1
+    if len(breaks) >= _MOST_PARTS:
         return None
+    runs = np.split(at, breaks)
     return b.concat([x.along(axis, slice(run[0], run[-1] + 1)) for run in runs], axis)
 
 
