@@ -23,7 +23,7 @@ from nnconv.verification.reference import Reference
 from nnconv.verification.report import Report, Verdict
 from nnconv.verification.runtimes import RunFailure
 from nnconv.verification.samples import Sample, generated_streams, given_samples
-from nnconv.verification.tolerances import allowance, precision_of
+from nnconv.verification.tolerances import allowance, float_precision, precision_of
 from nnconv.verification.verdict import (
     causes,
     judge_layers,
@@ -99,7 +99,9 @@ def _verify_entry(
     open_session: OpenSession = partial(phone.session if phone else Session, **session_options)
     announce(progress, "Loading the source model")
     reference = Reference(source, program, example_inputs)
-    precision = precision_of(program, reference.model, bool(session_options.get("relax_float16")))
+    relaxed = bool(session_options.get("relax_float16"))
+    of_floats = float_precision(program, reference.model, relaxed)
+    precision = precision_of(program, reference.model, of_floats)
     generated = inputs is None
     if inputs is None:
         stream = _generated(reference, program, samples or _GENERATED, seed)
@@ -119,7 +121,7 @@ def _verify_entry(
     if by_layer or layers_decide or differ:
         steps = track(stream, progress, "Comparing layers")
         measured = measure_layers(reference, program, steps, open_session, by_layer or differ)
-    layers = by_effect(judge_layers(measured, precision), program)
+    layers = by_effect(judge_layers(measured, precision, of_floats), program)
     deciding = layers if layers_decide else ()
     outcome, reason = verdict(compared, outputs, deciding, precision, tolerance, generated)
     notes = causes(program, compared, outputs, precision, tolerance, generated)

@@ -40,13 +40,18 @@ _INDICES_THAT_MAY_DIFFER = {
 }
 
 
-def precision_of(program: Program, source: SourceModel, relaxed: bool) -> Precision:
+def precision_of(program: Program, source: SourceModel, of_floats: Precision) -> Precision:
     if program.options.get("quantize") in ("uint8", "int8", "int8-weights"):
         return Precision.CALIBRATED
     if program.hybrid_layers:
         return Precision.HYBRID
     if any(map(source.grid, source.tensors)):
         return Precision.QUANTIZED
+    return of_floats
+
+
+def float_precision(program: Program, source: SourceModel, relaxed: bool) -> Precision:
+    """That of the layers in float, which a hybrid or 8-bit model has too."""
     codes = {operand.type.code for operand in program.model.operands}
     halved = relaxed or program.model.relaxed or OperandCode.TENSOR_FLOAT16 in codes
     return Precision.FLOAT16 if halved or source.has_float16 else Precision.FLOAT32
@@ -83,7 +88,7 @@ def what_passes(precision: Precision) -> str:
     )
 
 
-def layer_agrees(layer: Measured, precision: Precision) -> bool:
+def layer_agrees(layer: Measured, precision: Precision, of_floats: Precision) -> bool:
     """Whether rounding explains the error that this layer adds."""
     difference = layer.arithmetic
     if layer.is_index:
@@ -95,7 +100,7 @@ def layer_agrees(layer: Measured, precision: Precision) -> bool:
     if precision == Precision.CALIBRATED:
         unexplained = difference.noise_ratio - layer.inherited
         return decibels(max(unexplained, 0)) >= _LEAST_LAYER_DB or difference.typical <= layer.step
-    if difference.error <= (_FLOAT16 if precision == Precision.FLOAT16 else EXACT):
+    if difference.error <= (EXACT if layer.step else allowance(of_floats)):
         return True
     if layer.is_hybrid:
         return difference.error <= _HYBRID

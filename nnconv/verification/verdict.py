@@ -45,10 +45,12 @@ def outputs_settle_it(compared: Comparison, generated: bool) -> bool:
     return close and (moved or not generated)
 
 
-def judge_layers(measured: Sequence[Measured], precision: Precision) -> tuple[LayerError, ...]:
+def judge_layers(
+    measured: Sequence[Measured], precision: Precision, of_floats: Precision
+) -> tuple[LayerError, ...]:
     """One entry for each source layer, from its noisiest tensor. The noisiest layer is first."""
     layers: dict[Layer, LayerError] = {}
-    faulty = {each.layer for each in measured if not layer_agrees(each, precision)}
+    faulty = {each.layer for each in measured if not layer_agrees(each, precision, of_floats)}
     for each in sorted(measured, key=lambda each: -each.added):
         so_far = decibels(each.accumulated.noise_ratio) if each.accumulated.count else None
         error, ok = each.own.overall.error, each.layer not in faulty

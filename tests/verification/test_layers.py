@@ -48,6 +48,17 @@ def test_an_8_bit_convolution_along_one_axis_is_compared_apart_from_the_floats_a
     assert report.ok and "conv" in errors and errors["after"] < 1e-6
 
 
+def test_float16_rounding_is_no_fault_in_a_hybrid_model():
+    text = """q, s, z = DynamicQuantizeLinear(x) i = MatMulInteger(q, w, z) f = Cast <to=1> (i)
+        both = Mul(s, ws) h = Mul(f, both) g = Mul(h, gain) [curve] y = Exp(g)"""
+    codes = np.random.default_rng(0).integers(0, 128, (6, 6)).astype(np.uint8)
+    constants = {"w": codes, "ws": np.float32(0.02), "gain": np.float32(1.5)}
+    model = onnx_model(text, {"x": INPUTS[:1]}, constants)
+    report = nnconv.verify(model, nnconv.convert(model, quantize="float16"), INPUTS, by_layer=True)
+    curve = next(each for each in report.layers if each.name == "curve")
+    assert curve.error > 1e-3 and curve.ok and report.ok
+
+
 def huge_weight_on_a_dead_channel(weights):
     weights["w1"][0] = 0
     weights["w2"][:, 0] = 100
