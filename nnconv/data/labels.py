@@ -57,7 +57,7 @@ def file_of_entry(entry: str) -> str:
 def fitted(names: list[str], outputs: Sequence[Port]) -> tuple[list[str], str]:
     """Without empty rows if that makes the count right, and a doubt if nothing does."""
     sizes = {size for port in outputs for size in port.shape}
-    for reading in (names, [name for name in names if name]):
+    for reading in names, [*filter(None, names)], [*filter(str.strip, names)]:
         if len(reading) in sizes:
             return reading, ""
     classes = [_classes(port) for port in outputs]
@@ -94,6 +94,7 @@ def _from_file(path: Path) -> list[str]:
         except csv.Error as error:
             raise InputError(f"it is not valid CSV: {error}") from None
         return _from_table([[cell.strip() for cell in row] for row in rows if "".join(row).strip()])
+    lines = [line.rstrip(" \t") or line for line in lines]  # to a text reader, a space is a class
     return _from_numbered(lines) or lines
 
 

@@ -19,6 +19,7 @@ def labels_of(tmp_path, name, text, *shape):
     [
         ("a.txt", "\ufeffcat\r\ndog, tame\r\némeu\r\n\r\n"),
         ("a.txt", "\ncat\n\ndog, tame\némeu"),
+        ("a.txt", "cat \n  \ndog, tame\t\némeu  "),
         ("a.txt", "0 cat\n1 dog, tame\n2 émeu"),
         ("a.txt", "0: cat\n1: dog, tame\n2: émeu"),
         ("a.txt", "{0: 'cat',\n 1: 'dog, tame',\n 2: 'émeu'}"),
