@@ -94,7 +94,7 @@ def _from_file(path: Path) -> list[str]:
         except csv.Error as error:
             raise InputError(f"it is not valid CSV: {error}") from None
         return _from_table([[cell.strip() for cell in row] for row in rows if "".join(row).strip()])
-    lines = [line.rstrip(" \t") or line for line in lines]  # to a text reader, a space is a class
+    lines = [line.rstrip(" \t") or line for line in lines]  # in OCR, a space is a class
     return _from_numbered(lines) or lines
 
 

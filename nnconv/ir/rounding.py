@@ -23,7 +23,9 @@ _FINEST_ROUND = 2.0**-8
 
 def reaches_a_step(graph: Graph, value: Value) -> bool:
     """Whether a floor, a cast to an integer or a comparison follows, by plain arithmetic alone."""
-    found = [] if graph.ops.isdisjoint((*_STEPS, ops.cast)) else [value]
+    if graph.ops.isdisjoint(_STEPS) and ops.cast not in graph.ops:
+        return False
+    found = [value]
     for x in found:
         for reader in graph.readers(x):
             if reader.op in _STEPS or (reader.op is ops.cast and not reader.output.is_float):

@@ -83,7 +83,7 @@ class Alias(NamedTuple):
 
 
 def _is_data(item: object) -> bool:
-    return isinstance(item, Value | int | float | list | np.ndarray | np.generic)
+    return isinstance(item, (Value, int, float, list, np.ndarray, np.generic))
 
 
 @dataclass(slots=True)

@@ -219,7 +219,9 @@ def _exact_scales(groups: Array, levels: Array, estimates: Array) -> Array:
     """The source's own scale is the estimate or a neighbour, and gives each weight to the bit."""
     best = estimates.astype(np.float32)
     wrong = np.flatnonzero((levels * best != groups).any(1))
-    for direction in np.array([0, np.inf], np.float32) if wrong.size else ():
+    if not wrong.size:
+        return best.ravel()
+    for direction in np.array([0, np.inf], np.float32):
         other = np.nextafter(estimates[wrong].astype(np.float32), direction)
         is_exact = (levels[wrong] * other == groups[wrong]).all(1)
         best[wrong[is_exact]] = other[is_exact]

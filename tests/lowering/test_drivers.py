@@ -188,7 +188,10 @@ def test_a_test_for_nan_is_refused_where_arithmetic_would_miss_it():
 def test_nan_is_an_error_where_arithmetic_compares_it():
     text, inputs, constants = CASES["threshold"]
     program = whole(text, inputs, "armnn", constants)
-    with open_session(program) as session, pytest.raises(nnconv.InputError, match="only finite"):
+    with (
+        open_session(program) as session,
+        pytest.raises(nnconv.InputError, match="nan, but only finite"),
+    ):
         session.run({"x": np.float32([1, 2, np.nan, 4, 5, 6])})
 
 

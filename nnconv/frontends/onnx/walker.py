@@ -117,7 +117,7 @@ class Scope:
         try:
             reads = [self.find(b, name) for name in node.reads]
             handler = self._handler_for(node)
-            if Unknown in map(type, reads):
+            if UNKNOWN in reads:
                 return ()
             if not self._is_local(node):  # whose own nodes meet the rules, one by one
                 handler = with_rule(handler, ctx, reads, self.opsets.get(node.domain, 1))

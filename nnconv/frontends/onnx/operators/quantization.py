@@ -157,7 +157,7 @@ def _dynamic_data(b: Builder, x: Value) -> Value:
         b.notice("hybrid", HYBRID)
         return x
     codes, scale, zero = dynamic_quantize_linear(b, x)
-    return centred(b, codes, zero, 0) * scale
+    return dequantize(b, codes, Grid(scale, zero))
 
 
 @imports("DynamicQuantizeMatMul", domain=MICROSOFT, limits=HYBRID)
